@@ -1,0 +1,103 @@
+//! How timers and I/O plug into the turn, and what they may ask of it.
+
+use std::pin::Pin;
+use std::time::{Duration, Instant};
+
+use crate::inspect::RequestInfo;
+use crate::raw::Site;
+use crate::state::{add, state};
+
+/// How long the poll phase may wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    /// Look, and return at once.
+    No,
+    /// Until this moment of real time, at the latest.
+    Until(Instant),
+    /// Until something happens.
+    Forever,
+}
+
+/// Which time a duration is measured in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Clock {
+    /// The time that programs see, which tests can pause.
+    Loop,
+    /// Real time, for limits that concern the world outside.
+    Real,
+}
+
+/// The source of the timers phase.
+pub trait Timers {
+    /// Reads the clock into the cache that the other methods use.
+    fn refresh_clock(&self);
+    /// How long poll may wait. This can be short of the next deadline, but never past it.
+    fn next_deadline(&self) -> Wait;
+    /// Whether the clock is paused short of a deadline.
+    fn can_jump(&self) -> bool;
+    /// Moves a paused clock to its next deadline.
+    fn jump(&self);
+    /// Takes every due timer out of the queue, as the batch that `fire_one` works through.
+    fn collect_due(&self);
+    /// Fires the next timer of the batch. False when none is left.
+    fn fire_one(&self) -> bool;
+    /// A future that is ready `after` from now.
+    fn alarm(&self, after: Duration, clock: Clock, site: Site)
+    -> Pin<Box<dyn Future<Output = ()>>>;
+    /// The sleeps that are waiting.
+    fn requests(&self) -> Vec<RequestInfo>;
+}
+
+/// The source of the poll phase. Other threads end a wait through the [`Config`](crate::Config)'s
+/// `bell`.
+pub trait Io {
+    /// Whether any descriptor is watched. If none is, a wait of no length is skipped.
+    fn is_watching(&self) -> bool;
+    /// Waits for events, as the batch that `dispatch_one` works through. True if there are any.
+    fn wait(&self, wait: Wait) -> bool;
+    /// Delivers the next event of the batch. False when none is left.
+    fn dispatch_one(&self) -> bool;
+    /// Sends the writes that have been queued since the last flush.
+    fn flush(&self);
+}
+
+/// Asks for [`Io::flush`] when the current pass ends, or at once if the loop is not running.
+#[inline]
+pub fn request_flush() {
+    let state = state();
+    state.flush_requested.set(true);
+    if !state.running.get() {
+        state.flush();
+    }
+}
+
+/// Sends the queued writes now, ahead of something that could observe them.
+pub fn flush() {
+    state().flush();
+}
+
+/// Counts bytes that a stream has accepted. The loop stays alive until they are dequeued.
+#[inline]
+pub fn bytes_queued(count: usize) {
+    let state = state();
+    state.unsent_bytes.update(|unsent| unsent + count);
+    add(&state.counters.bytes_queued, count as u64);
+}
+
+/// Counts queued bytes that have been sent or discarded.
+#[inline]
+pub fn bytes_dequeued(count: usize) {
+    state().unsent_bytes.update(|unsent| unsent - count);
+}
+
+/// The next number in the one sequence that orders tasks, handles and requests by age.
+#[inline]
+pub fn next_serial() -> u64 {
+    state().next_serial()
+}
+
+/// Tells a host that embeds the loop that its timeout may have changed.
+#[inline]
+pub fn nudge_host() {
+    state().nudge_host();
+}

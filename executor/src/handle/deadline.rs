@@ -1,0 +1,119 @@
+//! Cutting a close short, for `within` and for teardown.
+
+use std::time::Duration;
+use std::{fmt, io};
+
+use super::{Abort, Life, Link, Patience};
+use crate::driver::Clock;
+use crate::report::contain;
+use crate::state::state;
+use crate::task::after;
+
+/// The inner error of the `TimedOut` that [`Closing::within`](super::Closing::within) gives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DeadlineExceeded {
+    forced: usize,
+}
+
+impl DeadlineExceeded {
+    /// How many of a group's tasks, or of a server's connections, had not finished.
+    pub fn forced(&self) -> usize {
+        self.forced
+    }
+}
+
+impl fmt::Display for DeadlineExceeded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the close reached its deadline")?;
+        match self.forced {
+            0 => Ok(()),
+            1 => f.write_str(": 1 task was forced to end"),
+            count => write!(f, ": {count} tasks were forced to end"),
+        }
+    }
+}
+
+impl std::error::Error for DeadlineExceeded {}
+
+fn timed_out(forced: usize) -> io::Error {
+    io::Error::new(io::ErrorKind::TimedOut, DeadlineExceeded { forced })
+}
+
+impl Link {
+    pub(super) fn set_deadline(&self, limit: Duration) {
+        if self.life() == Life::Draining {
+            let link = self.clone();
+            let deadline = after(limit, Clock::Loop, self.site(), move || link.reach_deadline());
+            self.ties().close.deadlines.borrow_mut().push(deadline);
+        }
+    }
+
+    fn reach_deadline(&self) {
+        if self.life() == Life::Draining {
+            let forced = self.members().iter().filter(|member| member.is_users()).count();
+            self.outcome().overrule(timed_out(forced));
+            self.abort();
+            self.force_members();
+        }
+    }
+
+    pub(super) fn abort(&self) {
+        let mut abort = Abort::CancelTasks;
+        contain(|| abort = self.kind().map_or(abort, |kind| kind.abort()));
+        self.ties().close.forced.set(Some(abort));
+    }
+
+    pub(super) fn is_forced(&self) -> bool {
+        self.ties_if_any().is_some_and(|ties| ties.close.forced.get().is_some())
+    }
+
+    /// Cancels and aborts all that is nested in this close, with a list in place of recursion
+    /// because nests can be deep.
+    pub(super) fn force_members(&self) {
+        let mut aborted = vec![self.clone()];
+        while let Some(link) = aborted.pop() {
+            let cancels = link.ties().close.forced.get() == Some(Abort::CancelTasks);
+            for member in link.members() {
+                if let Some(task) = member.task().filter(|_| cancels) {
+                    state().tasks.cancel(&task);
+                }
+                for nested in member.force() {
+                    if nested.life() == Life::Draining && !nested.is_forced() {
+                        nested.fail_quietly();
+                        nested.abort();
+                        aborted.push(nested);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Fails a close that was cut short by an outer one, which is the one to report it.
+    pub fn fail_quietly(&self) {
+        if self.outcome().fail(timed_out(0)) {
+            self.error_was_seen();
+        }
+    }
+
+    fn drains_with(&self, patience: Patience) -> bool {
+        self.life() == Life::Draining && self.kind().is_some_and(|kind| kind.patience() == patience)
+    }
+
+    pub(crate) fn abandon_if_impatient(&self) {
+        if state().tearing_down.get() && self.drains_with(Patience::None) {
+            self.cancel_tasks();
+        }
+    }
+
+    /// Teardown's limit has passed. True if that cancelled anything.
+    pub(crate) fn cancel_if_limited(&self, limit: Duration) -> bool {
+        let overdue = self.drains_with(Patience::Limited)
+            && self.members().iter().any(|member| member.task().is_some());
+        if overdue {
+            let message = format!("it was cancelled after {limit:?} of teardown");
+            self.fail(io::Error::new(io::ErrorKind::TimedOut, message));
+            self.cancel_tasks();
+        }
+        overdue
+    }
+}

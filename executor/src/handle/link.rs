@@ -1,0 +1,224 @@
+//! What the loop keeps for every handle, whatever its kind.
+
+use std::cell::{Cell, OnceCell};
+use std::fmt;
+use std::rc::Rc;
+
+use super::close::CloseState;
+use super::scope::Members;
+use super::tick::Ticks;
+use super::{Cause, HandleId, Kind};
+use crate::inspect::{HandleInfo, HandleState};
+use crate::key::Key;
+use crate::phase::pending::Undelivered;
+use crate::raw::Site;
+use crate::state::{recount, state};
+
+/// A kind's way to its loop. It is cheap to clone, and stays on the loop's thread.
+#[derive(Clone)]
+pub struct Link(Rc<Entry>);
+
+struct Entry {
+    key: Key,
+    serial: u64,
+    name: &'static str,
+    site: Site,
+    listed: bool,
+    life: Cell<Life>,
+    owners: Cell<u32>,
+    active: Cell<bool>,
+    referenced: Cell<bool>,
+    follows_tasks: Cell<bool>,
+    ticks: Ticks,
+    ties: OnceCell<Box<Ties>>,
+}
+
+/// What most handles need only as they close.
+#[derive(Default)]
+pub(crate) struct Ties {
+    pub(super) close: CloseState,
+    pub(super) members: Members,
+    pub(crate) undelivered: Undelivered,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Life {
+    Open,
+    Draining,
+    Queued,
+    Closed,
+}
+
+impl Link {
+    pub(super) fn new(key: Key, name: &'static str, site: Site, internal: bool) -> Self {
+        Self(Rc::new(Entry {
+            key,
+            serial: state().next_serial(),
+            name,
+            site,
+            listed: !internal,
+            life: Cell::new(Life::Open),
+            owners: Cell::new(0),
+            active: Cell::new(false),
+            referenced: Cell::new(!internal),
+            follows_tasks: Cell::new(false),
+            ticks: Ticks::default(),
+            ties: OnceCell::new(),
+        }))
+    }
+
+    /// Says whether the handle is waiting for something to happen. An active, referenced handle
+    /// keeps the loop alive. One that is closing stays inactive.
+    #[inline]
+    pub fn set_active(&self, active: bool) {
+        if self.0.active.get() != active && self.is_open() {
+            self.change(|entry| entry.active.set(active));
+        }
+    }
+
+    /// Whether the handle is active.
+    pub fn is_active(&self) -> bool {
+        if self.0.follows_tasks.get() {
+            return self.is_open() && self.task_count() > 0;
+        }
+        self.0.active.get()
+    }
+
+    /// Sets whether the handle keeps the loop alive while it is active.
+    pub fn set_ref(&self, referenced: bool) {
+        self.change(|entry| entry.referenced.set(referenced));
+        if self.0.follows_tasks.get() {
+            self.each_task(|task| state().tasks.set_referenced(task, referenced));
+        }
+    }
+
+    /// Whether the close has yet to start.
+    #[inline]
+    pub fn is_open(&self) -> bool {
+        self.life() == Life::Open
+    }
+
+    /// Where the handle was created.
+    pub fn site(&self) -> Site {
+        self.0.site
+    }
+
+    /// Makes the handle no more than its tasks: it is active while it has any, and they share its
+    /// reference flag.
+    pub(crate) fn follow_tasks(&self) {
+        self.0.follows_tasks.set(true);
+    }
+
+    pub(super) fn wants_referenced_tasks(&self) -> bool {
+        !self.0.follows_tasks.get() || self.0.referenced.get()
+    }
+
+    pub(super) fn set_life(&self, life: Life) {
+        self.change(|entry| {
+            entry.life.set(life);
+            entry.active.set(false);
+        });
+    }
+
+    #[inline]
+    fn change(&self, change: impl FnOnce(&Entry)) {
+        let held = self.holds_the_loop();
+        change(&self.0);
+        if self.0.key.loop_id().is_current() {
+            recount(&state().handles.holding, held, self.holds_the_loop());
+        }
+    }
+
+    /// A queued handle is the closing queue's to count, since a batch leaves it as its pass starts.
+    #[inline]
+    fn holds_the_loop(&self) -> bool {
+        self.0.active.get() && self.0.referenced.get() || self.life() == Life::Draining
+    }
+
+    pub(super) fn gain_owner(&self) {
+        self.0.owners.update(|owners| owners + 1);
+    }
+
+    pub(super) fn lose_owner(&self) {
+        self.0.owners.update(|owners| owners - 1);
+        if !self.has_owner() {
+            self.begin_close(Cause::Dropped);
+            self.leave_table_if_over();
+        }
+    }
+
+    pub(super) fn has_owner(&self) -> bool {
+        self.0.owners.get() > 0
+    }
+
+    pub(super) fn kind(&self) -> Option<Rc<dyn Kind>> {
+        let handles = &state().handles;
+        let slot = self.0.key.slot().ok()?;
+        handles.find(slot, self.serial())?;
+        handles.kind(slot)
+    }
+
+    #[inline]
+    pub(crate) fn life(&self) -> Life {
+        self.0.life.get()
+    }
+
+    pub(crate) fn key(&self) -> Key {
+        self.0.key
+    }
+
+    pub(crate) fn serial(&self) -> u64 {
+        self.0.serial
+    }
+
+    pub(crate) fn id(&self) -> HandleId {
+        HandleId::new(self.0.key, self.0.serial)
+    }
+
+    pub(crate) fn name(&self) -> &'static str {
+        self.0.name
+    }
+
+    pub(crate) fn is_listed(&self) -> bool {
+        self.0.listed
+    }
+
+    pub(super) fn ticks(&self) -> &Ticks {
+        &self.0.ticks
+    }
+
+    pub(crate) fn ties(&self) -> &Ties {
+        self.0.ties.get_or_init(Box::default)
+    }
+
+    pub(crate) fn ties_if_any(&self) -> Option<&Ties> {
+        self.0.ties.get().map(Box::as_ref)
+    }
+
+    /// The handle's line in a listing, if it has one.
+    pub(crate) fn info(&self) -> Option<HandleInfo> {
+        let state = match self.life() {
+            _ if !self.is_listed() => return None,
+            Life::Open if self.is_active() => HandleState::Active,
+            Life::Open => HandleState::Stopped,
+            Life::Draining => HandleState::Draining,
+            Life::Queued => HandleState::Closing,
+            Life::Closed => return None,
+        };
+        Some(HandleInfo {
+            id: self.id(),
+            kind: self.name(),
+            state,
+            referenced: self.0.referenced.get(),
+            keeps_loop_alive: self.holds_the_loop() || state == HandleState::Closing,
+            site: self.site(),
+            details: self.kind()?.details(),
+        })
+    }
+}
+
+impl fmt::Debug for Link {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Link({} {}, {:?})", self.name(), self.id(), self.life())
+    }
+}

@@ -1,0 +1,33 @@
+//! Handles: the loop's table of them, and how they close.
+//!
+//! ```text
+//!        1             2                     3
+//! open -----> draining -----> on the queue -----> closed
+//! ```
+//!
+//! 1. `Link::begin_close`, from `close()` or a drop. The kind starts whatever it has to finish.
+//! 2. `Link::advance`, once no task is left that the handle waits for.
+//! 3. `Link::finish_close`, in the closing phase.
+
+mod close;
+mod deadline;
+mod futures;
+mod kind;
+mod link;
+mod methods;
+mod outcome;
+mod scope;
+mod table;
+mod tick;
+mod user_half;
+
+pub use deadline::DeadlineExceeded;
+pub use futures::{Close, Closed, Closing};
+pub use kind::{Abort, Cause, Drain, Kind, Patience};
+pub(crate) use link::Life;
+pub use link::Link;
+pub(crate) use scope::Scope;
+pub(crate) use table::Handles;
+pub use table::internal;
+pub use tick::Tick;
+pub use user_half::{Handle, HandleId};

@@ -1,0 +1,111 @@
+//! Ticks: libuv's callbacks, as futures.
+
+use std::cell::Cell;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use super::Link;
+use crate::key::Key;
+use crate::state::state;
+use crate::task::budget::{Cost, spend};
+use crate::waiters::{Waiter, Waiters};
+
+#[derive(Default)]
+pub(super) struct Ticks {
+    /// The serial number of the last tick, or 0 once it has been forgotten.
+    last: Cell<u64>,
+    unclaimed: Cell<bool>,
+    waiters: Waiters,
+}
+
+impl Ticks {
+    pub(super) fn end(&self) {
+        self.waiters.wake_all();
+    }
+}
+
+impl Link {
+    /// Resolves every [`Tick`] that is waiting. If none takes it, this one tick is remembered.
+    pub fn tick(&self) {
+        let ticks = self.ticks();
+        ticks.last.set(state().next_serial());
+        ticks.unclaimed.set(true);
+        ticks.waiters.wake_all();
+    }
+
+    /// Forgets a tick that nobody has taken. Call this on a stop or a restart.
+    pub fn forget_tick(&self) {
+        self.ticks().last.set(0);
+        self.ticks().unclaimed.set(false);
+    }
+
+    /// Whether the last tick has yet to be taken.
+    pub fn has_unclaimed_tick(&self) -> bool {
+        self.ticks().unclaimed.get()
+    }
+}
+
+/// A handle's next tick: true on the tick, and false once the handle is closing.
+///
+/// It borrows nothing, so another task can close the handle meanwhile. One tick that nobody awaited
+/// is remembered, until the handle is stopped, restarted or closed.
+///
+/// # Cancelling
+///
+/// Loses nothing: a tick that this did not return is remembered.
+///
+/// # Panics
+///
+/// If it is polled on another thread, or after the loop has gone.
+#[derive(Debug)]
+#[must_use = "futures do nothing unless awaited"]
+pub struct Tick {
+    handle: Key,
+    serial: u64,
+    /// The serial number at which it began to wait, which is also its key among the waiters.
+    since: Option<u64>,
+}
+
+impl Tick {
+    pub(super) fn new(handle: Key, serial: u64) -> Self {
+        let since = None;
+        Self { handle, serial, since }
+    }
+
+    fn stop_waiting(&mut self) {
+        if let Some(key) = self.since.take() {
+            let serial = self.serial;
+            self.handle.on_loop(move |slot| {
+                if let Some(link) = state().handles.find(slot, serial) {
+                    link.ticks().waiters.remove(key);
+                }
+            });
+        }
+    }
+}
+
+impl Future for Tick {
+    type Output = bool;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<bool> {
+        let (this, state) = (self.get_mut(), state());
+        let slot = this.handle.slot().unwrap_or_else(|cause| cause.panic());
+        let Some(link) = state.handles.find(slot, this.serial).filter(Link::is_open) else {
+            return spend(cx, Cost::Check).map(|()| false);
+        };
+        let ticks = link.ticks();
+        if ticks.unclaimed.take() || this.since.is_some_and(|since| ticks.last.get() > since) {
+            this.stop_waiting();
+            return Poll::Ready(true);
+        }
+        let key = *this.since.get_or_insert_with(|| state.next_serial());
+        ticks.waiters.insert(key, Waiter::new(cx.waker()));
+        Poll::Pending
+    }
+}
+
+impl Drop for Tick {
+    fn drop(&mut self) {
+        self.stop_waiting();
+    }
+}

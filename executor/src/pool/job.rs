@@ -1,0 +1,219 @@
+//! One piece of work on the pool, and the future for its result.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll};
+use std::{fmt, io, mem};
+
+use super::lane::Runnable;
+use crate::key::Key;
+use crate::raw::Site;
+use crate::remote::Message;
+use crate::report::{Panic, contain, copy_error};
+use crate::state::{current_loop, state};
+use crate::sync::unpoisoned;
+use crate::waiters::Waiter;
+
+/// Which threads run a job, and what becomes of it when nobody awaits it any more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JobClass {
+    /// File work that changes something. It runs even if its [`Job`] is dropped, and teardown waits
+    /// for it.
+    Change,
+    /// File work that only looks. Dropping its [`Job`] withdraws or abandons it.
+    Query,
+    /// A name lookup, which is treated like a query but has other threads.
+    Lookup,
+    /// The job of a `spawn_blocking`, whose task decides its fate.
+    #[doc(hidden)]
+    Blocking,
+}
+
+/// A request that runs on the thread pool. Its result arrives in the poll phase.
+///
+/// It is an error if no thread could be started. A panic in the job is resumed by the poll.
+///
+/// # Cancelling
+///
+/// Dropping it is immediate. Whether the work still happens depends on its [`JobClass`].
+#[must_use = "dropping a job gives up its result"]
+pub struct Job<T> {
+    request: Key,
+    class: JobClass,
+    shared: Arc<dyn Answer<T>>,
+}
+
+/// The other end of a [`Job`]: its closure, for some thread to run.
+///
+/// If this is dropped instead, the job fails.
+pub struct Work {
+    request: Key,
+    shared: Arc<dyn Run>,
+}
+
+impl<T: Send + 'static> Job<T> {
+    /// Queues `work` on the pool. `kind` and `site` are what listings show.
+    ///
+    /// # Panics
+    ///
+    /// If this thread has no loop.
+    #[track_caller]
+    pub fn spawn(
+        class: JobClass,
+        kind: &'static str,
+        site: Site,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Self {
+        let (job, work) = Self::prepare(class, kind, site, work);
+        let refused = state().with_pool(|pool| pool.lane(class).submit(work));
+        if let Err((work, error)) = refused {
+            work.fail(&error);
+        }
+        job
+    }
+
+    /// Makes a job without queueing it, for a caller that runs several in an order of its own.
+    #[track_caller]
+    pub fn prepare(
+        class: JobClass,
+        kind: &'static str,
+        site: Site,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> (Self, Work) {
+        let request = current_loop().requests.open(kind, site, Some(class));
+        let shared = Arc::new(Mutex::new(Stage::Queued(work)));
+        let work = Work { request, shared: shared.clone() };
+        (Self { request, class, shared }, work)
+    }
+}
+
+impl<T> Job<T> {
+    pub(super) fn withdrawer(&self) -> Arc<dyn Withdraw> {
+        self.shared.clone()
+    }
+}
+
+impl<T> Future for Job<T> {
+    type Output = io::Result<T>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<T>> {
+        let (requests, slot) = (&state().requests, self.request.slot()?);
+        if requests.is_job_out(slot) {
+            requests.wait_for_job(slot, Waiter::new(cx.waker()));
+            return Poll::Pending;
+        }
+        Poll::Ready(self.shared.take())
+    }
+}
+
+impl<T> Drop for Job<T> {
+    fn drop(&mut self) {
+        if self.class != JobClass::Change {
+            self.shared.withdraw();
+        }
+        self.request.on_loop(|slot| state().requests.release(slot));
+    }
+}
+
+impl Work {
+    /// Runs the closure on this thread, unless the job has been withdrawn, and tells the loop.
+    pub fn run(self) {
+        self.shared.run();
+    }
+
+    /// Fails the job, because no thread could be started for it.
+    pub fn fail(self, cause: &io::Error) {
+        self.shared.fail(copy_error(cause));
+    }
+}
+
+impl Runnable for Work {
+    fn run(self) {
+        // The result is dropped here if nobody wants it.
+        contain(|| Self::run(self));
+    }
+}
+
+impl Drop for Work {
+    fn drop(&mut self) {
+        self.request.post(Message::JobDone(self.request.slot_anywhere()));
+    }
+}
+
+enum Stage<F, T> {
+    Queued(F),
+    /// It is running, has been withdrawn, or has had its result taken.
+    Empty,
+    Finished(Result<T, Panic>),
+    Failed(io::Error),
+}
+
+trait Run: Send + Sync {
+    fn run(&self);
+    fn fail(&self, cause: io::Error);
+}
+
+pub(crate) trait Withdraw: Send + Sync {
+    /// Makes sure that the job never starts. False if it has.
+    fn withdraw(&self) -> bool;
+}
+
+trait Answer<T>: Withdraw {
+    fn take(&self) -> io::Result<T>;
+}
+
+/// Replaces a stage that is still queued, and gives its closure.
+fn claim<F, T>(shared: &Mutex<Stage<F, T>>, next: Stage<F, T>) -> Option<F> {
+    let mut stage = unpoisoned(shared.lock());
+    match mem::replace(&mut *stage, next) {
+        Stage::Queued(work) => Some(work),
+        other => {
+            *stage = other;
+            None
+        }
+    }
+}
+
+impl<F: FnOnce() -> T + Send, T: Send> Run for Mutex<Stage<F, T>> {
+    fn run(&self) {
+        if let Some(work) = claim(self, Stage::Empty) {
+            let result = panic::catch_unwind(AssertUnwindSafe(work));
+            *unpoisoned(self.lock()) = Stage::Finished(result);
+        }
+    }
+
+    fn fail(&self, cause: io::Error) {
+        claim(self, Stage::Failed(cause));
+    }
+}
+
+impl<F: Send, T: Send> Withdraw for Mutex<Stage<F, T>> {
+    fn withdraw(&self) -> bool {
+        claim(self, Stage::Empty).is_some()
+    }
+}
+
+impl<F: Send, T: Send> Answer<T> for Mutex<Stage<F, T>> {
+    fn take(&self) -> io::Result<T> {
+        let stage = mem::replace(&mut *unpoisoned(self.lock()), Stage::Empty);
+        match stage {
+            Stage::Finished(Ok(value)) => Ok(value),
+            Stage::Finished(Err(panic)) => panic::resume_unwind(panic),
+            Stage::Failed(cause) => Err(cause),
+            _ => Err(io::Error::other("the job was not run, or its result has been taken")),
+        }
+    }
+}
+
+impl<T> fmt::Debug for Job<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Job").field(&self.class).finish()
+    }
+}
+
+impl fmt::Debug for Work {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Work").field(&self.request).finish()
+    }
+}

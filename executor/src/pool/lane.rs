@@ -1,0 +1,153 @@
+//! A queue of jobs and the threads that run them.
+//!
+//! Waking a thread costs more than most jobs do, so at most one thread at a time is *searching*: on
+//! its way to the queue, without a job yet. Whoever leaves jobs in the queue, by adding one or by
+//! taking one of several, makes sure that there is a searcher. So every job gets a thread, up to the
+//! limit, even if all those before it block.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::sync::{Condvar, Mutex, MutexGuard, thread, unpoisoned};
+
+/// How long a thread waits for another job before it exits.
+const KEEP_ALIVE: Duration = Duration::from_secs(10);
+
+pub(super) trait Runnable: Send + 'static {
+    /// Must not unwind.
+    fn run(self);
+}
+
+pub(super) struct Lane<J>(Arc<Shared<J>>);
+
+struct Shared<J> {
+    name: &'static str,
+    limit: usize,
+    state: Mutex<State<J>>,
+    wakeup: Condvar,
+}
+
+struct State<J> {
+    queue: VecDeque<J>,
+    threads: usize,
+    sleeping: usize,
+    searcher: Searcher,
+    closed: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Searcher {
+    None,
+    /// A sleeper has been called, and the first to wake takes the part.
+    Called,
+    OnItsWay,
+}
+
+type Locked<'a, J> = MutexGuard<'a, State<J>>;
+
+impl<J: Runnable> Lane<J> {
+    pub(super) fn new(name: &'static str, limit: usize) -> Self {
+        Self(Arc::new(Shared {
+            name,
+            limit,
+            state: Mutex::new(State {
+                queue: VecDeque::new(),
+                threads: 0,
+                sleeping: 0,
+                searcher: Searcher::None,
+                closed: false,
+            }),
+            wakeup: Condvar::new(),
+        }))
+    }
+
+    pub(super) fn limit(&self) -> usize {
+        self.0.limit
+    }
+
+    /// Queues a job. It comes back if the lane has no thread and cannot start one.
+    pub(super) fn submit(&self, job: J) -> Result<(), (J, io::Error)> {
+        let mut state = self.0.lock();
+        state.queue.push_back(job);
+        let Err(cause) = self.0.recruit(state) else {
+            return Ok(());
+        };
+        let mut state = self.0.lock();
+        let stranded = if state.threads == 0 { state.queue.pop_back() } else { None };
+        let message = format!("the thread pool could not start a thread: {cause}");
+        stranded.map_or(Ok(()), |job| Err((job, io::Error::new(cause.kind(), message))))
+    }
+}
+
+impl<J> Shared<J> {
+    fn lock(&self) -> Locked<'_, J> {
+        unpoisoned(self.state.lock())
+    }
+}
+
+impl<J: Runnable> Shared<J> {
+    /// Makes sure that the queued jobs have a searcher, if the limit allows one.
+    fn recruit(self: &Arc<Self>, mut state: Locked<'_, J>) -> io::Result<()> {
+        if state.queue.is_empty() || state.searcher != Searcher::None {
+            return Ok(());
+        }
+        if state.sleeping > 0 {
+            state.searcher = Searcher::Called;
+            drop(state);
+            self.wakeup.notify_one();
+        } else if state.threads < self.limit {
+            let shared = self.clone();
+            thread::Builder::new().name(self.name.into()).spawn(move || shared.work())?;
+            state.threads += 1;
+            state.searcher = Searcher::OnItsWay;
+        }
+        Ok(())
+    }
+
+    fn work(self: Arc<Self>) {
+        let mut state = self.lock();
+        loop {
+            state.searcher = Searcher::None;
+            while let Some(job) = state.queue.pop_front() {
+                // If no thread can be added, this one gets to the rest in the end.
+                drop(self.recruit(state));
+                job.run();
+                state = self.lock();
+            }
+            match self.sleep(state) {
+                Some(called) => state = called,
+                None => return,
+            }
+        }
+    }
+
+    /// Returns as the searcher, or with `None` when it is time for this thread to exit.
+    fn sleep<'a>(&self, mut state: Locked<'a, J>) -> Option<Locked<'a, J>> {
+        let mut timed_out = false;
+        while state.searcher != Searcher::Called {
+            if state.closed || timed_out {
+                state.threads -= 1;
+                return None;
+            }
+            state.sleeping += 1;
+            let (woken, timeout) = unpoisoned(self.wakeup.wait_timeout(state, KEEP_ALIVE));
+            (state, timed_out) = (woken, timeout.timed_out());
+            state.sleeping -= 1;
+        }
+        Some(state)
+    }
+}
+
+impl<J> Drop for Lane<J> {
+    /// Drops the jobs that have not started. Those that have are abandoned.
+    fn drop(&mut self) {
+        let mut state = self.0.lock();
+        state.closed = true;
+        let unstarted = std::mem::take(&mut state.queue);
+        drop(state);
+        self.0.wakeup.notify_all();
+        drop(unstarted);
+    }
+}

@@ -1,0 +1,131 @@
+//! Errors that have nobody to be returned to.
+
+use std::any::Any;
+use std::panic::{self, AssertUnwindSafe};
+use std::rc::Rc;
+use std::{fmt, io, mem};
+
+use crate::raw::Site;
+use crate::state::state;
+
+pub(crate) type ErrorHook = Rc<dyn Fn(&LoopError)>;
+pub(crate) type Panic = Box<dyn Any + Send>;
+
+/// What a [`LoopError`] is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LoopErrorKind {
+    /// A task panicked, and nobody joined it.
+    Panic,
+    /// A close failed, and nobody looked at the result.
+    Close,
+    /// A server could not accept a connection, or one of its handlers returned an error.
+    Handler,
+    /// Teardown is taking long. The text lists what it is waiting for.
+    SlowTeardown,
+}
+
+/// An error that nobody has seen or awaits, as the loop's error hook gets it.
+#[derive(Debug)]
+pub struct LoopError {
+    pub(crate) kind: LoopErrorKind,
+    pub(crate) subject: &'static str,
+    pub(crate) site: Site,
+    pub(crate) error: io::Error,
+}
+
+impl LoopError {
+    /// What it is about.
+    pub fn kind(&self) -> LoopErrorKind {
+        self.kind
+    }
+
+    /// Where the task or the handle was created.
+    pub fn site(&self) -> Site {
+        self.site
+    }
+
+    /// The error itself. For a panic, this holds its message.
+    pub fn error(&self) -> &io::Error {
+        &self.error
+    }
+
+    /// Whether it only says that the other end of a connection left.
+    pub fn is_peer_departure(&self) -> bool {
+        use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof};
+        match self.error.kind() {
+            BrokenPipe | ConnectionAborted | ConnectionReset => true,
+            UnexpectedEof => self.kind == LoopErrorKind::Handler,
+            _ => false,
+        }
+    }
+
+    /// The default hook: prints the error to stderr, unless it only says that a peer left.
+    pub fn print(&self) {
+        if !self.is_peer_departure() {
+            eprintln!("phaseloop: {self}");
+        }
+    }
+
+    /// Hands the error to the hook of this thread's loop, or to the default one.
+    pub(crate) fn report(self) {
+        let hook = state().error_hook.borrow().clone();
+        // This runs inside destructors, so a hook that panics must not unwind from here.
+        contain(|| match hook {
+            Some(hook) => hook(&self),
+            None => self.print(),
+        });
+    }
+}
+
+impl fmt::Display for LoopError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { subject, site, error, .. } = self;
+        match self.kind {
+            LoopErrorKind::Panic => write!(f, "the {subject} spawned at {site} {error}"),
+            LoopErrorKind::Close => {
+                write!(f, "closing the {subject} created at {site} failed: {error}")
+            }
+            LoopErrorKind::Handler => {
+                write!(f, "a connection of the {subject} started at {site} failed: {error}")
+            }
+            LoopErrorKind::SlowTeardown => write!(f, "{subject} is still waiting for:\n{error}"),
+        }
+    }
+}
+
+impl std::error::Error for LoopError {}
+
+/// Tells the error hook that a connection of the server started at `site` failed.
+pub fn report_handler_error(site: Site, error: io::Error) {
+    let (kind, subject) = (LoopErrorKind::Handler, "Server");
+    LoopError { kind, subject, site, error }.report();
+}
+
+/// An error with the same code, or else with the same kind and text.
+pub fn copy_error(error: &io::Error) -> io::Error {
+    match error.raw_os_error() {
+        Some(code) => io::Error::from_raw_os_error(code),
+        None => io::Error::new(error.kind(), error.to_string()),
+    }
+}
+
+pub(crate) fn panic_message(payload: &Panic) -> &str {
+    let literal = payload.downcast_ref::<&str>().copied();
+    let formatted = || payload.downcast_ref::<String>().map(String::as_str);
+    literal.or_else(formatted).unwrap_or("(not a string)")
+}
+
+pub(crate) fn panic_to_error(payload: Panic) -> io::Error {
+    let error = io::Error::other(format!("panicked: {}", panic_message(&payload)));
+    contain(|| drop(payload));
+    error
+}
+
+/// Runs a user's code where a panic has nowhere to go. The panic hook has printed it already.
+pub(crate) fn contain(code: impl FnOnce()) {
+    if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(code)) {
+        // The payload's own destructor can panic too.
+        mem::forget(panic::catch_unwind(AssertUnwindSafe(|| drop(payload))));
+    }
+}

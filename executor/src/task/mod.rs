@@ -1,0 +1,24 @@
+//! Tasks: their memory, their wakers, the queue that runs them, and the handles that join them.
+
+mod blocks;
+pub(crate) mod budget;
+mod cell;
+mod error;
+mod group;
+mod header;
+mod join;
+mod scheduler;
+mod spawn;
+mod stopping;
+mod waker;
+
+pub(crate) use cell::Task;
+pub use error::JoinError;
+pub use group::TaskGroup;
+pub(crate) use header::Role;
+pub use join::JoinHandle;
+pub(crate) use scheduler::Scheduler;
+pub(crate) use spawn::after;
+pub use spawn::{Spawner, spawn, spawn_internal, spawn_named};
+pub use stopping::{StopTrigger, Stopping};
+pub(crate) use waker::TaskId;

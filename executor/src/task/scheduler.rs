@@ -1,0 +1,336 @@
+//! The table of tasks, and the queue of those that are ready.
+//!
+//! After each entry of a phase the ready queue is run, as Node runs microtasks. That *chain* is
+//! bounded, and what is still queued at the bound becomes the *leftovers*, which the next pending
+//! pass runs. A leftover that is woken again joins the ready queue as well; whichever place comes up
+//! first runs it, and the other is skipped.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::mem;
+use std::task::{Context, Poll};
+
+use slab::Slab;
+
+use super::blocks::BlockCache;
+use super::cell::Ended;
+use super::header::Flag;
+use super::{Role, Task, TaskId, budget};
+use crate::key::SLOT_MASK;
+use crate::report::{LoopError, LoopErrorKind, Panic, contain, panic_to_error};
+use crate::state::{LoopState, recount, state};
+
+/// How many polls a chain gets, beyond one for each task that was ready when it began.
+const CHAIN_LIMIT: usize = 256;
+
+pub(crate) struct Scheduler {
+    table: RefCell<Slab<Task>>,
+    ready: RefCell<VecDeque<Task>>,
+    leftovers: RefCell<VecDeque<Task>>,
+    /// Changes whenever the ready queue is left over, and is never 0. A number that comes round
+    /// again does no harm: a task that has it is in one queue or the other.
+    generation: Cell<u16>,
+    current: Cell<TaskId>,
+    referenced: Cell<usize>,
+    pub(super) budget: Cell<i32>,
+    pub(super) blocks: BlockCache,
+}
+
+impl LoopState {
+    /// Runs the tasks that an entry woke, and those that they wake or spawn.
+    #[inline]
+    pub(crate) fn run_woken(&self) {
+        if self.tasks.has_ready() {
+            self.tasks.run_chain();
+        }
+    }
+}
+
+impl Scheduler {
+    pub(crate) const fn new() -> Self {
+        Self {
+            table: RefCell::new(Slab::new()),
+            ready: RefCell::new(VecDeque::new()),
+            leftovers: RefCell::new(VecDeque::new()),
+            generation: Cell::new(1),
+            current: Cell::new(TaskId::NONE),
+            referenced: Cell::new(0),
+            budget: Cell::new(0),
+            blocks: BlockCache::new(),
+        }
+    }
+
+    pub(crate) fn clear(&self) {
+        drop((self.ready.take(), self.leftovers.take()));
+        for (_, task) in self.table.take() {
+            // Teardown gave up on it, so its destructor would only spawn again.
+            if !task.is_done() {
+                mem::forget(task);
+            }
+        }
+        self.referenced.set(0);
+        self.blocks.clear();
+    }
+
+    // ---- Becoming ready ----
+
+    /// Gives a new task its slot, and queues its first poll.
+    #[inline]
+    pub(crate) fn admit(&self, task: Task, role: Role) -> Task {
+        let state = state();
+        let serial = state.next_serial();
+        let slot = self.table.borrow_mut().insert(task.clone());
+        assert!((slot as u64) < SLOT_MASK, "a loop cannot have this many tasks");
+        task.id.set(TaskId::new(state.id.get().tag(), slot, serial));
+        task.serial.set(serial);
+        task.role.set(role);
+        if !matches!(role, Role::Drain | Role::Internal) {
+            task.set(Flag::Referenced, true);
+            recount(&self.referenced, false, true);
+        }
+        self.schedule(&task);
+        task
+    }
+
+    #[inline]
+    pub(super) fn wake(&self, id: TaskId) {
+        if let Some(task) = self.table.borrow().get(id.slot())
+            && task.id() == id
+        {
+            state().counters.count_wake();
+            self.schedule(task);
+        }
+    }
+
+    /// A wake from another thread, which names only the slot.
+    pub(crate) fn wake_slot(&self, slot: usize) {
+        let id = self.table.borrow().get(slot).map(|task| task.id());
+        self.wake(id.unwrap_or(TaskId::NONE));
+    }
+
+    /// Moves a task from the leftovers to the ready queue, if that is where it is.
+    pub(crate) fn hurry(&self, id: TaskId) {
+        if let Some(task) = self.find(id).filter(|task| task.is_queued()) {
+            self.schedule(&task);
+        }
+    }
+
+    #[inline]
+    fn schedule(&self, task: &Task) {
+        let generation = self.generation.get();
+        if task.queued_in.replace(generation) != generation {
+            self.ready.borrow_mut().push_back(task.clone());
+            state().nudge_host();
+        }
+    }
+
+    // ---- Running ----
+
+    fn run_chain(&self) {
+        let limit = self.ready.borrow().len() + CHAIN_LIMIT;
+        for _ in 0..limit {
+            let next = self.ready.borrow_mut().pop_front();
+            let Some(task) = next else { return };
+            if task.queued_in.replace(0) != 0 && !task.is_done() {
+                self.run(&task);
+            }
+        }
+        self.leave_over();
+    }
+
+    #[inline]
+    fn run(&self, task: &Task) {
+        let state = state();
+        self.current.set(task.id());
+        self.budget.set(budget::FULL);
+        state.counters.count_poll();
+        let polled = if state.observer.watches_polls() {
+            state.observer.watch_poll(task, || self.step(task))
+        } else {
+            self.step(task)
+        };
+        if let Poll::Ready(ended) = polled {
+            self.finish(task, ended);
+        }
+        self.current.set(TaskId::NONE);
+    }
+
+    #[inline]
+    fn step(&self, task: &Task) -> Poll<Ended> {
+        if task.is_cancelled() {
+            if task.role() != Role::Drain || task.polls() > 0 {
+                return Poll::Ready(task.empty());
+            }
+            self.schedule(task);
+        }
+        task.polls.update(|polls| polls.wrapping_add(1));
+        task.poll(&mut Context::from_waker(&task.id().waker()))
+    }
+
+    /// Leaves whatever is ready to the next pending pass.
+    pub(crate) fn leave_over(&self) {
+        if self.has_ready() {
+            move_all(&mut self.ready.borrow_mut(), &mut self.leftovers.borrow_mut());
+            self.generation.update(|last| last.checked_add(1).unwrap_or(1));
+        }
+    }
+
+    pub(crate) fn resume_leftovers(&self) {
+        move_all(&mut self.leftovers.borrow_mut(), &mut self.ready.borrow_mut());
+    }
+
+    // ---- Ending ----
+
+    /// Drops the task's future when its turn comes, in place of the next poll.
+    pub(crate) fn cancel(&self, task: &Task) {
+        if !task.is_done() {
+            task.set(Flag::Cancelled, true);
+            self.schedule(task);
+        }
+    }
+
+    /// Cancels the task, unless it stands for a job that has started and so cannot be stopped.
+    pub(crate) fn abort(&self, task: &Task) {
+        if task.job().is_none_or(|job| job.withdraw()) {
+            self.cancel(task);
+        }
+    }
+
+    #[inline]
+    fn finish(&self, task: &Task, ended: Ended) {
+        recount(&self.referenced, task.is_referenced(), false);
+        task.set(Flag::Done, true);
+        if let Err(panic) = ended {
+            contain(|| drop(task.empty()));
+            task.extras().panic.replace(Some(panic));
+        }
+        if !task.is_joinable() {
+            self.release(task);
+        } else if let Some(joiner) = task.joiner.take() {
+            joiner.wake();
+        } else if task.role() == Role::Root {
+            state().stop_requested.set(true);
+        }
+        if let Some(scope) = task.scope() {
+            scope.task_ended();
+        }
+    }
+
+    /// The `JoinHandle` has gone.
+    #[inline]
+    pub(crate) fn detach(&self, task: &Task) {
+        task.set(Flag::Joinable, false);
+        if task.is_done() {
+            self.release(task);
+        } else {
+            drop(task.joiner.take());
+        }
+    }
+
+    #[inline]
+    fn release(&self, task: &Task) {
+        self.discard_result(task);
+        let removed = self.table.borrow_mut().try_remove(task.id().slot());
+        drop(removed);
+    }
+
+    /// Drops an output, or reports a panic, that nobody will take.
+    #[inline]
+    pub(crate) fn discard_result(&self, task: &Task) {
+        if let Some(panic) = task.empty().err().or_else(|| task.take_panic()) {
+            report_panic(task, panic);
+        }
+    }
+
+    /// Runs `code` so that the closes which it starts count as the task's own.
+    pub(super) fn on_behalf_of(&self, task: &Task, code: impl FnOnce()) {
+        let caller = self.current.replace(task.id());
+        code();
+        self.current.set(caller);
+    }
+
+    pub(crate) fn set_referenced(&self, task: &Task, referenced: bool) {
+        if !task.is_done() {
+            recount(&self.referenced, task.is_referenced(), referenced);
+        }
+        task.set(Flag::Referenced, referenced);
+    }
+
+    // ---- Looking ----
+
+    #[inline]
+    pub(crate) fn has_ready(&self) -> bool {
+        !self.ready.borrow().is_empty()
+    }
+
+    #[inline]
+    pub(crate) fn has_leftovers(&self) -> bool {
+        !self.leftovers.borrow().is_empty()
+    }
+
+    #[inline]
+    pub(crate) fn is_polling(&self) -> bool {
+        self.current.get() != TaskId::NONE
+    }
+
+    #[inline]
+    pub(crate) fn current_id(&self) -> TaskId {
+        self.current.get()
+    }
+
+    pub(crate) fn current(&self) -> Option<Task> {
+        self.find(self.current.get())
+    }
+
+    pub(crate) fn referenced_count(&self) -> usize {
+        self.referenced.get()
+    }
+
+    #[inline]
+    pub(super) fn at(&self, slot: usize) -> Task {
+        self.table.borrow()[slot].clone()
+    }
+
+    pub(crate) fn find(&self, id: TaskId) -> Option<Task> {
+        self.table.borrow().get(id.slot()).filter(|task| task.id() == id).cloned()
+    }
+
+    pub(crate) fn has_ended(&self, id: TaskId) -> bool {
+        id != TaskId::NONE && self.find(id).is_none_or(|task| task.is_done())
+    }
+
+    /// Every task, oldest first.
+    pub(crate) fn all(&self) -> Vec<Task> {
+        let mut tasks: Vec<_> = self.table.borrow().iter().map(|(_, task)| task.clone()).collect();
+        tasks.sort_by_key(|task| task.serial());
+        tasks
+    }
+}
+
+impl Task {
+    /// Whether it is done, with nothing left for a user's destructor to run on.
+    pub(crate) fn is_spent(&self) -> bool {
+        self.is_done() && !self.has_output()
+    }
+}
+
+fn move_all(from: &mut VecDeque<Task>, to: &mut VecDeque<Task>) {
+    if to.is_empty() {
+        mem::swap(from, to);
+    } else {
+        to.append(from);
+    }
+}
+
+/// Gives the panic to the close that waits for this task, or else to the error hook.
+#[cold]
+fn report_panic(task: &Task, panic: Panic) {
+    let error = panic_to_error(panic);
+    match task.scope().and_then(|scope| scope.heir()) {
+        Some(close) => close.fail(error),
+        None => {
+            let (kind, subject, site) = (LoopErrorKind::Panic, "task", task.site());
+            LoopError { kind, subject, site, error }.report();
+        }
+    }
+}

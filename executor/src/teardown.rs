@@ -1,0 +1,161 @@
+//! Ending a loop without losing what it had accepted.
+//!
+//! Each stage cancels or closes one class of things, then turns the loop until the closes that
+//! this started have finished. Whatever belongs to a later stage keeps running meanwhile.
+
+use std::cell::Cell;
+use std::io;
+use std::panic::Location;
+use std::rc::Rc;
+use std::time::Duration;
+
+use crate::driver::Clock;
+use crate::handle::{Cause, Life, Link};
+use crate::inspect;
+use crate::report::{LoopError, LoopErrorKind};
+use crate::state::LoopState;
+use crate::task::{Role, Task, after};
+use crate::turn::RunMode;
+
+/// Destructors can spawn tasks whose destructors spawn more. What is left after this is leaked.
+const MOST_ROUNDS: usize = 32;
+/// Cancelling an `on_close` body can start others, and so can cancelling those.
+const MOST_EXPIRIES: usize = 8;
+const SLOW: Duration = Duration::from_secs(3);
+
+impl LoopState {
+    pub(crate) fn tear_down(&self, cleanup_limit: Duration) {
+        let _running = self.enter();
+        self.tearing_down.set(true);
+        after(SLOW, Clock::Real, Location::caller(), report_slow_teardown);
+        self.handles.links().iter().for_each(Link::abandon_if_impatient);
+        self.shed_blocking_backlog();
+        // Handles that other threads dropped close as their owners meant them to.
+        self.read_mail(|| {});
+
+        let stages: [fn(&Self); 5] = [
+            Self::cancel_referenced_tasks,
+            Self::cancel_background_tasks,
+            Self::drop_untaken_outputs,
+            Self::close_what_is_left,
+            Self::wait_for_the_pool,
+        ];
+        'rounds: for _ in 0..MOST_ROUNDS {
+            for stage in stages {
+                stage(self);
+                if !self.finish_closes(cleanup_limit) {
+                    break 'rounds;
+                }
+            }
+            if self.is_empty() {
+                break;
+            }
+        }
+        self.cancel_tasks(|task| task.role() == Role::Internal);
+        self.run_outside_any_phase();
+    }
+
+    fn cancel_referenced_tasks(&self) {
+        self.cancel_tasks(|task| task.role().is_users() && task.is_referenced());
+    }
+
+    fn cancel_background_tasks(&self) {
+        self.cancel_tasks(|task| match task.role() {
+            Role::Blocking => !task.is_referenced(),
+            role => role.is_users(),
+        });
+    }
+
+    fn drop_untaken_outputs(&self) {
+        for task in self.tasks.all().iter().filter(|task| task.is_done()) {
+            self.tasks.discard_result(task);
+        }
+    }
+
+    /// Closes the handles that are held outside any task.
+    fn close_what_is_left(&self) {
+        for link in self.handles.links() {
+            link.begin_close(Cause::Dropped);
+        }
+    }
+
+    fn wait_for_the_pool(&self) {
+        let is_wanted = |task: &Task| task.role() == Role::Blocking && task.is_referenced();
+        for job in self.tasks.all().into_iter().filter(is_wanted) {
+            while !job.is_done() {
+                self.turn_for_teardown();
+            }
+        }
+        while self.requests.any_change_out() {
+            self.turn_for_teardown();
+        }
+    }
+
+    /// Cancels the blocking jobs that have no thread to run on. The others are as good as started.
+    fn shed_blocking_backlog(&self) {
+        let threads = self.with_pool(|pool| pool.blocking_threads());
+        let tasks = self.tasks.all();
+        let jobs = tasks.iter().filter(|task| task.role() == Role::Blocking && !task.is_done());
+        jobs.skip(threads).for_each(|job| self.tasks.abort(job));
+    }
+
+    fn cancel_tasks(&self, chosen: impl Fn(&Task) -> bool) {
+        for task in self.tasks.all().iter().filter(|task| chosen(task)) {
+            self.tasks.cancel(task);
+        }
+    }
+
+    /// Waits for the closes that have begun, but not for those that background tasks begin
+    /// meanwhile, since that might never end. False if it had to give up.
+    fn finish_closes(&self, cleanup_limit: Duration) -> bool {
+        self.run_outside_any_phase();
+        let mut closes = self.handles.links();
+        closes.retain(|link| matches!(link.life(), Life::Draining | Life::Queued));
+        let mut expiries = 0;
+        while !closes.is_empty() && expiries < MOST_EXPIRIES {
+            let expired = Rc::new(Cell::new(false));
+            let expire = expired.clone();
+            let limit =
+                after(cleanup_limit, Clock::Real, Location::caller(), move || expire.set(true));
+            while !closes.is_empty() && !expired.get() {
+                self.turn_for_teardown();
+                while closes.pop_if(|link| link.life() == Life::Closed).is_some() {}
+            }
+            self.tasks.cancel(&limit);
+            // Sockets and files have limits of their own, so only a cancelled body counts.
+            if expired.get() && self.cancel_overdue_bodies(cleanup_limit) {
+                expiries += 1;
+            }
+        }
+        closes.is_empty()
+    }
+
+    fn cancel_overdue_bodies(&self, limit: Duration) -> bool {
+        let links = self.handles.links();
+        links.iter().filter(|link| link.cancel_if_limited(limit)).count() > 0
+    }
+
+    fn turn_for_teardown(&self) {
+        self.stop_requested.set(false);
+        // The tasks that teardown itself has woken must not be able to end unnoticed before a wait.
+        self.tasks.leave_over();
+        self.turn(RunMode::Once);
+    }
+
+    fn is_empty(&self) -> bool {
+        let is_over = |task: &Task| task.role() == Role::Internal || task.is_spent();
+        self.tasks.all().iter().all(is_over)
+            && self.handles.links().iter().all(|link| link.life() == Life::Closed)
+            && !self.requests.any_change_out()
+    }
+}
+
+fn report_slow_teardown() {
+    LoopError {
+        kind: LoopErrorKind::SlowTeardown,
+        subject: "teardown",
+        site: Location::caller(),
+        error: io::Error::new(io::ErrorKind::TimedOut, inspect::snapshot().to_string()),
+    }
+    .report();
+}

@@ -1,0 +1,153 @@
+//! The wakers that wait for one event.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::fmt;
+use std::task::Waker;
+
+use crate::state::state;
+use crate::task::TaskId;
+
+/// A stored waker, and the task that was being polled when it was stored.
+#[derive(Debug)]
+pub struct Waiter {
+    waker: Waker,
+    task: TaskId,
+}
+
+impl Waiter {
+    /// Stores `waker`.
+    #[inline]
+    pub fn new(waker: &Waker) -> Self {
+        Self { waker: waker.clone(), task: state().tasks.current_id() }
+    }
+
+    /// Wakes it.
+    #[inline]
+    pub fn wake(self) {
+        if TaskId::of(&self.waker) == Some(self.task) {
+            return self.task.wake();
+        }
+        self.waker.wake();
+        // A combinator swallows the wake if it has woken its task already. That task may be among
+        // the leftovers, and must still run in this phase.
+        state().tasks.hurry(self.task);
+    }
+
+    #[inline]
+    pub(crate) fn task(&self) -> TaskId {
+        self.task
+    }
+}
+
+/// The wakers that wait for one event. The first needs no allocation.
+///
+/// A future with a destructor should [`insert`](Self::insert) under a key and
+/// [`remove`](Self::remove) it again. A `poll_*` method, which never learns that its caller gave
+/// up, should [`park`](Self::park).
+#[derive(Default)]
+pub struct Waiters {
+    first: Cell<Option<(u64, Waiter)>>,
+    rest: RefCell<BTreeMap<u64, Waiter>>,
+}
+
+impl Waiters {
+    /// An empty set.
+    pub const fn new() -> Self {
+        Self { first: Cell::new(None), rest: RefCell::new(BTreeMap::new()) }
+    }
+
+    /// Stores `waiter` in place of the last one with this key, which it returns.
+    #[inline]
+    pub fn insert(&self, key: u64, waiter: Waiter) -> Option<Waiter> {
+        let displaced = match self.first.take() {
+            Some((held, displaced)) if held == key => Some(displaced),
+            None if self.rest.borrow().is_empty() => None,
+            first => {
+                self.first.set(first);
+                return self.rest.borrow_mut().insert(key, waiter);
+            }
+        };
+        self.first.set(Some((key, waiter)));
+        displaced
+    }
+
+    /// Takes out the waiter with this key.
+    pub fn remove(&self, key: u64) -> Option<Waiter> {
+        match self.first.take() {
+            Some((held, waiter)) if held == key => Some(waiter),
+            first => {
+                self.first.set(first);
+                self.rest.borrow_mut().remove(&key)
+            }
+        }
+    }
+
+    /// Stores `waker` unless it is here already.
+    #[inline]
+    pub fn park(&self, waker: &Waker) {
+        let key = match TaskId::of(waker) {
+            Some(task) => task.bits(),
+            None => (waker.data().addr() ^ std::ptr::from_ref(waker.vtable()).addr() << 20) as u64,
+        };
+        let waiter = Waiter::new(waker);
+        match self.insert(key, waiter) {
+            // Two wakers with one key: the loser must poll again to keep its place.
+            Some(displaced) if !displaced.waker.will_wake(waker) => displaced.wake(),
+            Some(_) => {}
+            None => self.shed_the_dead(),
+        }
+    }
+
+    /// Lets go of wakers that ended tasks left here, each time that the set doubles. They are
+    /// woken, not just dropped, because a shared future may have passed one on.
+    #[inline]
+    fn shed_the_dead(&self) {
+        let count = self.rest.borrow().len();
+        if count >= 32 && count.is_power_of_two() {
+            let (live, dead): (BTreeMap<_, _>, _) = (self.rest.take().into_iter())
+                .partition(|(_, waiter)| !state().tasks.has_ended(waiter.task));
+            self.rest.replace(live);
+            dead.into_values().for_each(Waiter::wake);
+        }
+    }
+
+    /// Wakes every waiter. True if there was any.
+    #[inline]
+    pub fn wake_all(&self) -> bool {
+        let mut any = false;
+        self.drain(|waiter| {
+            any = true;
+            waiter.wake();
+        });
+        any
+    }
+
+    /// Hands over the waiters that are here now, in order of key.
+    #[inline]
+    pub(crate) fn drain(&self, mut each: impl FnMut(Waiter)) {
+        let first = self.first.take();
+        let rest = (!self.rest.borrow().is_empty()).then(|| self.rest.take());
+        if let Some((_, waiter)) = first {
+            each(waiter);
+        }
+        if let Some(rest) = rest {
+            rest.into_values().for_each(each);
+        }
+    }
+
+    /// Whether nothing waits.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        let first = self.first.take();
+        let empty = first.is_none() && self.rest.borrow().is_empty();
+        self.first.set(first);
+        empty
+    }
+}
+
+impl fmt::Debug for Waiters {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Waiters").finish_non_exhaustive()
+    }
+}

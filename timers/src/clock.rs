@@ -1,0 +1,143 @@
+//! The loop's clock, which follows real time unless a test pauses it.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant as RealInstant};
+
+use phaseloop_executor::driver::{Clock, nudge_host};
+use phaseloop_executor::phase::Phase;
+use phaseloop_executor::raw::Key;
+
+use crate::Instant;
+use crate::queue::with_queue;
+
+#[derive(Clone, Copy)]
+enum Mode {
+    Real,
+    Paused(Instant),
+    /// Running again, from this reading at this real moment.
+    Resumed(Instant, RealInstant),
+}
+
+thread_local! {
+    static MODE: Cell<Mode> = const { Cell::new(Mode::Real) };
+}
+
+#[inline]
+pub(crate) fn now() -> Instant {
+    match MODE.get() {
+        Mode::Real => RealInstant::now().into(),
+        _ => reading_at(RealInstant::now()),
+    }
+}
+
+#[inline]
+pub(crate) fn now_on(clock: Clock) -> Instant {
+    match clock {
+        Clock::Loop => now(),
+        Clock::Real => RealInstant::now().into(),
+    }
+}
+
+/// What the clock reads at a real moment.
+#[inline]
+pub(crate) fn reading_at(real: RealInstant) -> Instant {
+    match MODE.get() {
+        Mode::Real => real.into(),
+        Mode::Paused(reading) => reading,
+        Mode::Resumed(reading, since) => reading + (real - since),
+    }
+}
+
+/// The real moment at which the clock will read `reading`. A paused one never will.
+pub(crate) fn real_moment_of(reading: Instant) -> Option<RealInstant> {
+    match MODE.get() {
+        Mode::Real => Some(reading.into()),
+        Mode::Paused(_) => None,
+        Mode::Resumed(from, since) => since.checked_add(reading - from),
+    }
+}
+
+#[inline]
+pub(crate) fn is_real() -> bool {
+    matches!(MODE.get(), Mode::Real)
+}
+
+#[inline]
+pub(crate) fn is_paused() -> bool {
+    matches!(MODE.get(), Mode::Paused(_))
+}
+
+pub(crate) fn pause_at(reading: Instant) {
+    MODE.set(Mode::Paused(reading));
+    update_turn_time();
+}
+
+pub(crate) fn reset() {
+    MODE.set(Mode::Real);
+}
+
+/// Stops the clock, for a test.
+///
+/// From now on it moves only through [`advance`], or by jumping to the next deadline when the loop
+/// would otherwise wait and no job is out on the thread pool. The limits on closing a socket stay in
+/// real time.
+///
+/// # Panics
+///
+/// If the clock is paused already, or this thread has no loop.
+#[track_caller]
+pub fn pause() {
+    Key::expect_loop();
+    assert!(!is_paused(), "the clock is paused already");
+    pause_at(now());
+}
+
+/// Lets a paused clock run on from where it stands.
+///
+/// # Panics
+///
+/// If the clock is not paused.
+#[track_caller]
+pub fn resume() {
+    assert!(is_paused(), "the clock is not paused, so it cannot be resumed");
+    MODE.set(Mode::Resumed(now(), RealInstant::now()));
+    nudge_host();
+}
+
+/// Moves a paused clock on by exactly `duration`, and resumes once the timers which that made due
+/// have fired.
+///
+/// # Cancelling
+///
+/// The clock moves on the first poll, and stays moved.
+///
+/// # Panics
+///
+/// If the clock is not paused.
+pub async fn advance(duration: Duration) {
+    assert!(is_paused(), "the clock is not paused: call `time::pause()` before `advance`");
+    pause_at(now() + duration);
+    Phase::Timers.next().await;
+}
+
+/// The loop's cached clock: `uv_now`. It is read as poll ends and as the timers phase begins.
+///
+/// # Panics
+///
+/// If this thread has no loop.
+#[track_caller]
+pub fn turn_time() -> Instant {
+    Key::expect_loop();
+    with_queue(|queue| queue.turn_time())
+}
+
+/// Reads the clock into [`turn_time`] now: `uv_update_time`.
+///
+/// # Panics
+///
+/// If this thread has no loop.
+#[track_caller]
+pub fn update_turn_time() {
+    Key::expect_loop();
+    with_queue(|queue| queue.refresh());
+}

@@ -1,0 +1,85 @@
+//! The queue, as the turn sees it.
+
+use std::marker::PhantomData;
+use std::pin::Pin;
+use std::time::Duration;
+
+use phaseloop_executor::driver::{Clock, Timers, Wait};
+use phaseloop_executor::inspect::RequestInfo;
+use phaseloop_executor::raw::Site;
+
+use crate::queue::{Due, Queue, replace_queue, with_queue};
+use crate::{Sleep, clock};
+
+/// The owner of this thread's timer queue, which must outlive the executor that it is given to.
+#[derive(Debug)]
+pub struct TimerDriver(PhantomData<*const ()>);
+
+impl TimerDriver {
+    /// Gives this thread an empty queue.
+    pub fn install() -> Self {
+        replace_queue(Some(Queue::new()));
+        Self(PhantomData)
+    }
+
+    /// What the executor calls.
+    pub fn timers(&self) -> &'static dyn Timers {
+        &ThisThread
+    }
+}
+
+impl Drop for TimerDriver {
+    fn drop(&mut self) {
+        clock::reset();
+        drop(replace_queue(None));
+    }
+}
+
+struct ThisThread;
+
+impl Timers for ThisThread {
+    fn refresh_clock(&self) {
+        with_queue(Queue::refresh);
+    }
+
+    fn next_deadline(&self) -> Wait {
+        with_queue(Queue::next_deadline)
+    }
+
+    fn can_jump(&self) -> bool {
+        clock::is_paused() && with_queue(|queue| queue.earliest(Clock::Loop).is_some())
+    }
+
+    fn jump(&self) {
+        if let Some(deadline) = with_queue(|queue| queue.earliest(Clock::Loop)) {
+            clock::pause_at(deadline.max(clock::now()));
+        }
+    }
+
+    fn collect_due(&self) {
+        with_queue(Queue::collect_due);
+    }
+
+    fn fire_one(&self) -> bool {
+        match with_queue(Queue::next_due) {
+            Some(Due::Sleep(Some(waiter), _request)) => waiter.wake(),
+            Some(Due::Sleep(None, _)) => {}
+            Some(Due::Timer(timer)) => timer.fire(),
+            None => return false,
+        }
+        true
+    }
+
+    fn alarm(
+        &self,
+        after: Duration,
+        clock: Clock,
+        site: Site,
+    ) -> Pin<Box<dyn Future<Output = ()>>> {
+        Box::pin(Sleep::after(after, clock, &"deadline", site))
+    }
+
+    fn requests(&self) -> Vec<RequestInfo> {
+        with_queue(|queue| queue.requests())
+    }
+}

@@ -1,0 +1,21 @@
+//! The clock and the timers phase of phaseloop.
+//!
+//! Programs depend on the `phaseloop` crate, which re-exports what is here as `phaseloop::time`.
+
+mod clock;
+mod driver;
+mod instant;
+mod interval;
+mod queue;
+mod sleep;
+mod timeout;
+mod timer;
+mod wheel;
+
+pub use clock::{advance, pause, resume, turn_time, update_turn_time};
+pub use driver::TimerDriver;
+pub use instant::Instant;
+pub use interval::{Interval, MissedTickBehavior, interval, interval_at};
+pub use sleep::{Sleep, real_sleep, sleep, sleep_until};
+pub use timeout::{Elapsed, Timeout, timeout, timeout_at};
+pub use timer::Timer;

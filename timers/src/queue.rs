@@ -1,0 +1,270 @@
+//! The loop's deadlines, and who waits for each.
+//!
+//! ```text
+//! arm ---> waiting ---collect_due---> in the batch ---next_due---> fired
+//! ```
+//!
+//! An entry can be removed in any of these states.
+
+use std::cell::RefCell;
+use std::mem::ManuallyDrop;
+use std::rc::Rc;
+use std::time::{Duration, Instant as RealInstant};
+
+use phaseloop_executor::driver::{Clock, Wait, nudge_host};
+use phaseloop_executor::inspect::RequestInfo;
+use phaseloop_executor::raw::{Request, Site, Waiter};
+use slab::Slab;
+
+use crate::sleep::Label;
+use crate::timer::TimerState;
+use crate::wheel::{Item, Wheel};
+use crate::{Instant, clock};
+
+/// Deadlines saturate here, 584 years on, and then never come.
+const NEVER: u64 = u64::MAX;
+
+thread_local! {
+    // No destructor, so that a `Loop` in another thread-local can be dropped in either order.
+    static QUEUE: ManuallyDrop<RefCell<Option<Queue>>> = const { ManuallyDrop::new(RefCell::new(None)) };
+}
+
+/// Lends this thread's queue. `use_it` must not wake or drop anything of a user's.
+#[inline]
+pub(crate) fn with_queue<R>(use_it: impl FnOnce(&mut Queue) -> R) -> R {
+    QUEUE.with(|queue| use_it(queue.borrow_mut().as_mut().expect("a loop has a timer queue")))
+}
+
+pub(crate) fn replace_queue(new: Option<Queue>) -> Option<Queue> {
+    QUEUE.with(|queue| queue.replace(new))
+}
+
+pub(crate) struct Queue {
+    /// The wheels count nanoseconds from here.
+    origin: Instant,
+    coarse_origin: Duration,
+    /// Each clock's cached reading and wheel.
+    now: [Instant; 2],
+    wheels: [Wheel; 2],
+    entries: Slab<Entry>,
+    /// `(deadline, serial, slot)`, last to fire first.
+    batch: Vec<(u64, u64, u32)>,
+}
+
+pub(crate) struct Entry {
+    deadline: u64,
+    serial: u64,
+    clock: Clock,
+    stage: Stage,
+    pub(crate) target: Target,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Waiting,
+    InBatch,
+    Fired,
+}
+
+pub(crate) enum Target {
+    Sleep { waiter: Option<Waiter>, kind: Label, site: Site, request: Option<Request> },
+    Timer(Rc<TimerState>),
+}
+
+/// What firing an entry takes, once the queue is no longer borrowed.
+pub(crate) enum Due {
+    Sleep(Option<Waiter>, Option<Request>),
+    Timer(Rc<TimerState>),
+}
+
+impl Queue {
+    pub(crate) fn new() -> Self {
+        let origin = Instant::from(RealInstant::now());
+        Self {
+            origin,
+            coarse_origin: coarse_now().unwrap_or_default(),
+            now: [origin; 2],
+            wheels: [Wheel::new(), Wheel::new()],
+            entries: Slab::new(),
+            batch: Vec::new(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn nanos(&self, instant: Instant) -> u64 {
+        let since = instant - self.origin;
+        since.as_secs().saturating_mul(1_000_000_000).saturating_add(since.subsec_nanos().into())
+    }
+
+    fn instant(&self, nanos: u64) -> Instant {
+        self.origin + Duration::from_nanos(nanos)
+    }
+
+    pub(crate) fn turn_time(&self) -> Instant {
+        self.now[Clock::Loop as usize]
+    }
+
+    pub(crate) fn refresh(&mut self) {
+        let real = RealInstant::now();
+        self.now[Clock::Real as usize] = real.into();
+        self.now[Clock::Loop as usize] = clock::reading_at(real);
+    }
+
+    #[inline]
+    pub(crate) fn arm(
+        &mut self,
+        clock: Clock,
+        deadline: u64,
+        serial: u64,
+        target: Target,
+    ) -> usize {
+        let slot =
+            self.entries.insert(Entry { deadline, serial, clock, stage: Stage::Waiting, target });
+        self.wheels[clock as usize].insert(Item { deadline, id: slot as u32 });
+        nudge_host();
+        slot
+    }
+
+    #[inline]
+    pub(crate) fn remove(&mut self, slot: usize) -> Entry {
+        let entry = self.entries.remove(slot);
+        if entry.stage == Stage::Waiting {
+            self.wheels[entry.clock as usize].remove(slot as u32);
+        }
+        entry
+    }
+
+    #[inline]
+    pub(crate) fn has_fired(&self, slot: usize) -> bool {
+        self.entries[slot].stage == Stage::Fired
+    }
+
+    /// Gives back the waiter that this displaces.
+    #[inline]
+    pub(crate) fn set_waiter(&mut self, slot: usize, new: Waiter) -> Option<Waiter> {
+        match &mut self.entries[slot].target {
+            Target::Sleep { waiter, .. } => waiter.replace(new),
+            Target::Timer(_) => Some(new),
+        }
+    }
+
+    /// Whether a sleep that has not been armed can end at once: its deadline has passed, and it
+    /// would overtake no timer that has yet to fire.
+    #[inline]
+    pub(crate) fn can_skip(&mut self, clock: Clock, deadline: u64) -> bool {
+        !self.is_far_off(deadline) && self.has_passed_alone(clock, deadline)
+    }
+
+    /// Settles most cases with the kernel's coarse clock, which is several times cheaper to read.
+    #[inline]
+    fn is_far_off(&self, deadline: u64) -> bool {
+        /// Two ticks of the slowest kernel.
+        const COARSENESS: Duration = Duration::from_millis(20);
+        let latest =
+            |coarse: Duration| (coarse + COARSENESS - self.coarse_origin).as_nanos() as u64;
+        clock::is_real() && coarse_now().is_some_and(|coarse| deadline > latest(coarse))
+    }
+
+    fn has_passed_alone(&mut self, clock: Clock, deadline: u64) -> bool {
+        let wheel = &self.wheels[clock as usize];
+        deadline <= self.nanos(clock::now_on(clock))
+            && self.batch.is_empty()
+            && !wheel.has_due()
+            && wheel.earliest().is_none_or(|next| next > deadline)
+    }
+
+    /// Brings both wheels up to their cached clocks. True if anything is due.
+    #[inline]
+    fn advance(&mut self) -> bool {
+        let mut any_due = false;
+        for clock in 0..self.wheels.len() {
+            if !self.wheels[clock].is_empty() {
+                let now = self.nanos(self.now[clock]).min(NEVER - 1);
+                self.wheels[clock].advance(now);
+                any_due |= self.wheels[clock].has_due();
+            }
+        }
+        any_due
+    }
+
+    pub(crate) fn earliest(&self, clock: Clock) -> Option<Instant> {
+        let nanos = self.wheels[clock as usize].earliest()?;
+        (nanos != NEVER).then(|| self.instant(nanos))
+    }
+
+    pub(crate) fn next_deadline(&mut self) -> Wait {
+        if self.advance() {
+            return Wait::No;
+        }
+        let on_loop_clock = self.earliest(Clock::Loop).and_then(clock::real_moment_of);
+        let in_real_time = self.earliest(Clock::Real).map(Instant::into_std);
+        on_loop_clock.into_iter().chain(in_real_time).min().map_or(Wait::Forever, Wait::Until)
+    }
+
+    pub(crate) fn collect_due(&mut self) {
+        if !self.advance() {
+            return;
+        }
+        for Item { deadline, id } in self.wheels.iter_mut().flat_map(Wheel::take_due) {
+            let entry = &mut self.entries[id as usize];
+            entry.stage = Stage::InBatch;
+            if let Target::Timer(timer) = &entry.target {
+                timer.link.set_active(false);
+            }
+            self.batch.push((deadline, entry.serial, id));
+        }
+        self.batch.sort_unstable_by(|a, b| b.cmp(a));
+    }
+
+    /// The next entry of the batch that has not been removed meanwhile.
+    pub(crate) fn next_due(&mut self) -> Option<Due> {
+        loop {
+            let (_, _, slot) = self.batch.pop()?;
+            // A slot that has been used again is waiting, since only `collect_due` says otherwise.
+            let Some(entry) =
+                self.entries.get_mut(slot as usize).filter(|it| it.stage == Stage::InBatch)
+            else {
+                continue;
+            };
+            entry.stage = Stage::Fired;
+            return Some(match &mut entry.target {
+                Target::Sleep { waiter, request, .. } => Due::Sleep(waiter.take(), request.take()),
+                Target::Timer(timer) => Due::Timer(timer.clone()),
+            });
+        }
+    }
+
+    pub(crate) fn describe_deadline(&self, slot: usize) -> String {
+        let Entry { deadline, clock, .. } = self.entries[slot];
+        match deadline {
+            NEVER => "never due".to_owned(),
+            _ => format!("due in {:.1?}", self.instant(deadline) - clock::now_on(clock)),
+        }
+    }
+
+    /// The program's waiting sleeps. One that has a `Request` is listed through that.
+    pub(crate) fn requests(&self) -> Vec<RequestInfo> {
+        let listed = |(slot, entry): (usize, &Entry)| match entry.target {
+            Target::Sleep { kind, site, request: None, .. }
+                if entry.clock == Clock::Loop && entry.stage != Stage::Fired =>
+            {
+                let details = self.describe_deadline(slot);
+                Some(RequestInfo { id: entry.serial, kind, keeps_loop_alive: false, site, details })
+            }
+            _ => None,
+        };
+        self.entries.iter().filter_map(listed).collect()
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[inline]
+fn coarse_now() -> Option<Duration> {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::MonotonicCoarse);
+    Some(Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn coarse_now() -> Option<Duration> {
+    None
+}

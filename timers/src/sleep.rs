@@ -1,0 +1,168 @@
+//! Waiting for a deadline.
+
+use std::panic::Location;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use phaseloop_executor::driver::{Clock, next_serial};
+use phaseloop_executor::raw::{Cost, Key, Request, Site, Waiter, spend};
+
+use crate::queue::{Target, with_queue};
+use crate::{Instant, clock};
+
+/// What listings call a sleep. It is a thin reference, to keep [`Sleep`] small.
+pub(crate) type Label = &'static &'static str;
+
+/// Waits for `duration`, counted from this call, and never less.
+///
+/// It resumes in the timers phase. The exception is a sleep that is already over when it is first
+/// awaited, which is ready at once unless it would overtake an earlier timer. A sleep of zero always
+/// waits for the timers phase.
+///
+/// # Cancelling
+///
+/// Dropping it is immediate.
+#[inline]
+#[track_caller]
+pub fn sleep(duration: Duration) -> Sleep {
+    Sleep::after(duration, Clock::Loop, &"sleep", Location::caller())
+}
+
+/// Waits until `deadline`, as [`sleep`] does.
+#[inline]
+#[track_caller]
+pub fn sleep_until(deadline: Instant) -> Sleep {
+    Sleep::until(deadline, &"sleep", Location::caller())
+}
+
+/// A [`sleep`] in real time, which a paused clock neither stops nor skips, and listings leave out.
+/// It is for the limits that a kind of handle puts on the world outside.
+#[track_caller]
+pub fn real_sleep(duration: Duration) -> Sleep {
+    Sleep::after(duration, Clock::Real, &"sleep", Location::caller())
+}
+
+/// The future of [`sleep`] and [`sleep_until`]. It can be created anywhere, and belongs to the loop
+/// that first polls it.
+///
+/// # Panics
+///
+/// If it is polled on a thread that has no loop, or away from the loop that it belongs to.
+#[derive(Debug)]
+#[must_use = "futures do nothing unless awaited"]
+pub struct Sleep {
+    deadline: Instant,
+    /// Breaks ties in start order.
+    serial: u64,
+    stage: Stage,
+    clock: Clock,
+    label: Label,
+    site: Site,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Stage {
+    Unarmed { must_wait: bool },
+    Armed(Key),
+    Over,
+}
+
+impl Sleep {
+    #[inline]
+    pub(crate) fn after(duration: Duration, clock: Clock, label: Label, site: Site) -> Self {
+        let mut sleep = Self::until(clock::now_on(clock) + duration, label, site);
+        sleep.clock = clock;
+        sleep.stage = Stage::Unarmed { must_wait: duration.is_zero() };
+        sleep
+    }
+
+    #[inline]
+    pub(crate) fn until(deadline: Instant, label: Label, site: Site) -> Self {
+        let stage = Stage::Unarmed { must_wait: false };
+        Self { deadline, serial: next_serial(), stage, clock: Clock::Loop, label, site }
+    }
+
+    /// When it ends.
+    pub fn deadline(&self) -> Instant {
+        self.deadline
+    }
+
+    /// Whether the deadline has passed.
+    pub fn is_elapsed(&self) -> bool {
+        self.deadline <= clock::now_on(self.clock)
+    }
+
+    /// Moves the deadline, even after it has passed. A task that is waiting goes on waiting, for the
+    /// new one.
+    pub fn reset(self: Pin<&mut Self>, deadline: Instant) {
+        let this = self.get_mut();
+        (this.deadline, this.serial) = (deadline, next_serial());
+        let Stage::Armed(key) = this.stage else {
+            return this.stage = Stage::Unarmed { must_wait: false };
+        };
+        let slot = key.slot().unwrap_or_else(|cause| cause.panic());
+        let Target::Sleep { waiter, .. } = with_queue(|queue| queue.remove(slot)).target else {
+            unreachable!("a sleep keeps its slot");
+        };
+        this.arm(with_queue(|queue| queue.nanos(deadline)), waiter);
+    }
+
+    #[inline]
+    fn arm(&mut self, deadline: u64, waiter: Option<Waiter>) {
+        let (kind, site) = (self.label, self.site);
+        let target =
+            Target::Sleep { waiter, kind, site, request: Request::unless_in_task(kind, site) };
+        let slot = with_queue(|queue| queue.arm(self.clock, deadline, self.serial, target));
+        self.stage = Stage::Armed(Key::new(slot));
+    }
+}
+
+impl Future for Sleep {
+    type Output = ();
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let this = self.get_mut();
+        match this.stage {
+            Stage::Unarmed { must_wait } => {
+                Key::expect_loop();
+                let (deadline, can_skip) = with_queue(|queue| {
+                    let deadline = queue.nanos(this.deadline);
+                    (deadline, !must_wait && queue.can_skip(this.clock, deadline))
+                });
+                if !can_skip || spend(cx, Cost::Check).is_pending() {
+                    this.arm(deadline, Some(Waiter::new(cx.waker())));
+                    return Poll::Pending;
+                }
+            }
+            // One that has waited spends no budget, so a timeout fires around a busy future too.
+            Stage::Armed(key) => {
+                let slot = key.slot().unwrap_or_else(|cause| cause.panic());
+                if !with_queue(|queue| queue.has_fired(slot)) {
+                    let waiter = Waiter::new(cx.waker());
+                    drop(with_queue(|queue| queue.set_waiter(slot, waiter)));
+                    return Poll::Pending;
+                }
+                disarm(slot);
+            }
+            Stage::Over => return spend(cx, Cost::Check),
+        }
+        this.stage = Stage::Over;
+        Poll::Ready(())
+    }
+}
+
+impl Drop for Sleep {
+    #[inline]
+    fn drop(&mut self) {
+        if let Stage::Armed(key) = self.stage {
+            key.on_loop(disarm);
+        }
+    }
+}
+
+#[inline]
+fn disarm(slot: usize) {
+    drop(with_queue(|queue| queue.remove(slot)));
+}
