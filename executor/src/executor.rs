@@ -86,9 +86,9 @@ impl Executor {
         state().run(mode)
     }
 
-    /// Runs the loop until `future` is ready.
+    /// Runs the loop until `future` is ready, or has panicked.
     #[track_caller]
-    pub fn block_on<F: Future>(&self, future: F) -> F::Output {
+    pub fn block_on<F: Future>(&self, future: F) -> std::thread::Result<F::Output> {
         let state = state();
         // A nested call must fail before it adds a task.
         drop(state.enter());
@@ -101,10 +101,7 @@ impl Executor {
             }
             root.0.take_panic()
         });
-        if let Some(payload) = panic {
-            panic::resume_unwind(payload);
-        }
-        output.expect("only its own end finishes the root task")
+        panic.map_or_else(|| Ok(output.expect("only its own end finishes the root task")), Err)
     }
 
     /// From now on, rings the bell when the loop gains work between runs.

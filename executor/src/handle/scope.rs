@@ -163,6 +163,12 @@ impl Link {
         Poll::Pending
     }
 
+    /// Has those who wait in [`poll_fewer_tasks_than`](Self::poll_fewer_tasks_than) poll again, for
+    /// when their limit has changed.
+    pub fn recheck_task_count(&self) {
+        self.ties().members.departures.wake_all();
+    }
+
     #[track_caller]
     pub(super) fn spawn_member<F: Future + 'static>(
         &self,

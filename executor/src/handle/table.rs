@@ -13,12 +13,14 @@ use crate::report::contain;
 use crate::state::{add, state};
 
 pub(crate) struct Handles {
-    /// A slot has no kind only while the kind is being built.
-    table: RefCell<Slab<(Link, Option<Rc<dyn Kind>>)>>,
+    table: RefCell<Slab<Slot>>,
     /// How many are active and referenced, or draining.
     pub(super) holding: Cell<usize>,
     opening_internal: Cell<bool>,
 }
+
+/// A slot has no kind only while the kind is being built.
+type Slot = (Link, Option<Rc<dyn Kind>>);
 
 /// Makes the handles that `open` opens parts of another: unlisted, and unreferenced.
 pub fn internal<R>(open: impl FnOnce() -> R) -> R {

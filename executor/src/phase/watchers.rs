@@ -3,7 +3,9 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::panic::Location;
+use std::pin::Pin;
 use std::rc::Rc;
+use std::task::{Context, Poll};
 
 use super::Phase;
 use crate::handle::{Cause, Drain, Handle, Kind, Link, Tick};
@@ -100,9 +102,11 @@ macro_rules! watcher {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
         ///
-        /// The handles of a phase tick most recently started first.
+        /// The handles of a phase tick most recently started first. Each is a `Stream` of its ticks.
         pub struct $name {
             handle: Handle<Watcher>,
+            /// What the `Stream` is waiting for.
+            next: Option<Tick>,
         }
 
         impl $name {
@@ -118,7 +122,7 @@ macro_rules! watcher {
                     phase: Phase::$name,
                     started: Cell::new(None),
                 });
-                Self { handle }
+                Self { handle, next: None }
             }
 
             /// Ticks once in every turn from now on. On an active handle this does nothing.
@@ -136,6 +140,16 @@ macro_rules! watcher {
             /// The next tick: true then, or false once the handle is closing.
             pub fn tick(&self) -> Tick {
                 self.handle.tick()
+            }
+        }
+
+        impl futures_core::Stream for $name {
+            type Item = ();
+
+            fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<()>> {
+                let Self { handle, next } = self.get_mut();
+                let tick = next.get_or_insert_with(|| handle.tick());
+                Pin::new(tick).poll(cx).map(|ticked| ticked.then_some(()))
             }
         }
 

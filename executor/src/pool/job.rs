@@ -40,7 +40,7 @@ pub enum JobClass {
 #[must_use = "dropping a job gives up its result"]
 pub struct Job<T> {
     request: Key,
-    class: JobClass,
+    withdraws_on_drop: bool,
     shared: Arc<dyn Answer<T>>,
 }
 
@@ -84,11 +84,17 @@ impl<T: Send + 'static> Job<T> {
         let request = current_loop().requests.open(kind, site, Some(class));
         let shared = Arc::new(Mutex::new(Stage::Queued(work)));
         let work = Work { request, shared: shared.clone() };
-        (Self { request, class, shared }, work)
+        (Self { request, withdraws_on_drop: class != JobClass::Change, shared }, work)
     }
 }
 
 impl<T> Job<T> {
+    /// Gives up the result, and lets the work run whatever its class. It keeps the loop alive only
+    /// if it is a [`JobClass::Change`].
+    pub fn detach(mut self) {
+        self.withdraws_on_drop = false;
+    }
+
     pub(super) fn withdrawer(&self) -> Arc<dyn Withdraw> {
         self.shared.clone()
     }
@@ -109,7 +115,7 @@ impl<T> Future for Job<T> {
 
 impl<T> Drop for Job<T> {
     fn drop(&mut self) {
-        if self.class != JobClass::Change {
+        if self.withdraws_on_drop {
             self.shared.withdraw();
         }
         self.request.on_loop(|slot| state().requests.release(slot));
@@ -208,7 +214,7 @@ impl<F: Send, T: Send> Answer<T> for Mutex<Stage<F, T>> {
 
 impl<T> fmt::Debug for Job<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Job").field(&self.class).finish()
+        f.debug_tuple("Job").field(&self.request).finish()
     }
 }
 

@@ -1,11 +1,11 @@
 //! Spawning on a loop from another thread.
 
-use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, Location, catch_unwind};
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use futures_channel::oneshot;
+use pin_project_lite::pin_project;
 
 use crate::key::Key;
 use crate::report::Panic;
@@ -53,10 +53,7 @@ impl Remote {
         let (sender, receiver) = oneshot::channel();
         self.home.on_loop(move |_| {
             JoinHandle::spawn(Role::Spawned, site, async move {
-                let mut future = pin!(async { make().await });
-                let result = poll_fn(|cx| {
-                    catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(cx)))?.map(Ok)
-                });
+                let result = CatchPanic { future: async { make().await } };
                 // With nobody to take it, a panic is that of a detached task.
                 if let Err(Err(panic)) = sender.send(result.await) {
                     std::panic::resume_unwind(panic);
@@ -86,5 +83,21 @@ impl<T> Future for RemoteJoinHandle<T> {
             Ok(Err(panic)) => Err(JoinError::ended(Some(panic))),
             Err(oneshot::Canceled) => Err(JoinError::ended(None)),
         })
+    }
+}
+
+pin_project! {
+    /// Turns a panic into an output, which can then be sent to another thread.
+    struct CatchPanic<F> {
+        #[pin]
+        future: F,
+    }
+}
+
+impl<F: Future> Future for CatchPanic<F> {
+    type Output = Result<F::Output, Panic>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        catch_unwind(AssertUnwindSafe(|| self.project().future.poll(cx)))?.map(Ok)
     }
 }

@@ -28,7 +28,7 @@ pub(super) struct BlockCache {
 #[inline]
 const fn list_for(layout: Layout) -> Option<usize> {
     let size = layout.size();
-    if layout.align() == STEP && size % STEP == 0 && size <= LARGEST {
+    if layout.align() == STEP && size.is_multiple_of(STEP) && size <= LARGEST {
         Some(size / STEP)
     } else {
         None

@@ -1,0 +1,92 @@
+//! The `main` and `test` attributes of phaseloop, which the `phaseloop` crate re-exports.
+
+use proc_macro::TokenStream;
+use quote::{quote, quote_spanned};
+use syn::parse::Parser;
+use syn::{Error, Ident, ItemFn, LitBool, ReturnType, Token};
+
+/// Runs an `async fn` with `phaseloop::block_on`.
+///
+/// The option `start_paused` pauses the clock first.
+#[proc_macro_attribute]
+pub fn main(options: TokenStream, function: TokenStream) -> TokenStream {
+    expand(Attribute::Main, options, function)
+        .unwrap_or_else(|error| error.into_compile_error().into())
+}
+
+/// Makes an `async fn` a test, with a loop of its own.
+///
+/// The test also fails if a detached task panics or a close error goes unseen. The option
+/// `start_paused` pauses the clock first, and `leak_check` fails the test if it leaves a handle open.
+#[proc_macro_attribute]
+pub fn test(options: TokenStream, function: TokenStream) -> TokenStream {
+    expand(Attribute::Test, options, function)
+        .unwrap_or_else(|error| error.into_compile_error().into())
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Attribute {
+    Main,
+    Test,
+}
+
+fn expand(
+    attribute: Attribute,
+    options: TokenStream,
+    function: TokenStream,
+) -> syn::Result<TokenStream> {
+    let (names, values): (Vec<_>, Vec<_>) = parse_options(attribute, options)?.into_iter().unzip();
+    let ItemFn { attrs, vis, mut sig, block } = syn::parse(function)?;
+    if sig.asyncness.take().is_none() {
+        return Err(Error::new_spanned(sig.fn_token, "this attribute needs an `async fn`"));
+    }
+    if attribute == Attribute::Test && !sig.inputs.is_empty() {
+        return Err(Error::new_spanned(&sig.inputs, "a test takes no arguments"));
+    }
+
+    // Naming the output lets `?` and `Box<dyn Error>` work in the body as they do in any function.
+    let output = match &sig.output {
+        ReturnType::Type(_, output)
+            if matches!(**output, syn::Type::Never(_) | syn::Type::ImplTrait(_)) =>
+        {
+            quote!()
+        }
+        output => quote!(#output),
+    };
+    let body = quote!((async move || #output #block)());
+    // With the function's span, listings show it as the place that spawned the task.
+    let span = sig.ident.span();
+    let (marker, run) = match attribute {
+        Attribute::Main => (
+            quote!(),
+            quote_spanned!(span=> ::phaseloop::Loop::builder() #(.#names(#values))* .block_on(#body)),
+        ),
+        Attribute::Test => (
+            quote!(#[::core::prelude::v1::test]),
+            quote_spanned!(span=> ::phaseloop::Test::new() #(.#names(#values))* .run(#body)),
+        ),
+    };
+    Ok(quote!(#marker #(#attrs)* #vis #sig { #run }).into())
+}
+
+/// Each option is `name` or `name = bool`, and becomes a call of the builder's method of that name.
+fn parse_options(attribute: Attribute, options: TokenStream) -> syn::Result<Vec<(Ident, bool)>> {
+    let known: &[&str] = match attribute {
+        Attribute::Main => &["start_paused"],
+        Attribute::Test => &["start_paused", "leak_check"],
+    };
+    let mut parsed = Vec::new();
+    let parser = syn::meta::parser(|option| {
+        let name = option.path.require_ident()?;
+        if !known.iter().any(|known| name == known) {
+            return Err(
+                option.error(format!("unknown option: expected `{}`", known.join("` or `")))
+            );
+        }
+        let on = !option.input.peek(Token![=]) || option.value()?.parse::<LitBool>()?.value;
+        parsed.push((name.clone(), on));
+        Ok(())
+    });
+    parser.parse(options)?;
+    Ok(parsed)
+}

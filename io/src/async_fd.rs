@@ -1,0 +1,315 @@
+//! Readiness of any descriptor.
+
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::panic::Location;
+use std::rc::Rc;
+use std::task::{Context, Poll};
+use std::{fmt, io};
+
+use phaseloop_executor::Tick;
+use phaseloop_executor::raw::{Cause, Drain, Handle, Key, Kind, Link, handle_methods};
+
+use crate::reactor::{Interest, Observer, Ready, Source, making_room};
+use crate::sys;
+
+/// Watches a descriptor that you read and write yourself, which should be non-blocking.
+///
+/// There are two ways to use it. tokio's is to await [`readable`](Self::readable) or
+/// [`writable`](Self::writable). `uv_poll_t`'s is to [`start`](Self::start) it and await each
+/// [`tick`](Self::tick). The loop watches a duplicate, so several can watch one descriptor.
+///
+/// # Cancelling
+///
+/// None of its futures loses anything when it is dropped.
+pub struct AsyncFd<T: AsRawFd> {
+    handle: Handle<Watch>,
+    inner: T,
+}
+
+struct Watch {
+    link: Link,
+    source: Rc<Source>,
+    number: RawFd,
+    started_for: Cell<Interest>,
+    last_tick: Cell<Ready>,
+}
+
+impl<T: AsRawFd> AsyncFd<T> {
+    /// Takes `inner`. This fails for what cannot be polled, such as a regular file.
+    ///
+    /// # Panics
+    ///
+    /// If this thread has no loop.
+    #[track_caller]
+    pub fn new(inner: T) -> io::Result<Self> {
+        Self::with_interest(inner, Interest::READABLE)
+    }
+
+    /// [`new`](Self::new), saying what will be waited for first. Either can be waited for later.
+    #[track_caller]
+    pub fn with_interest(inner: T, interest: Interest) -> io::Result<Self> {
+        Key::expect_loop();
+        let number = inner.as_raw_fd();
+        let source = Source::new(making_room(|| sys::duplicate(number))?);
+        // Only to learn whether it can be polled.
+        source.watch(interest)?;
+        source.unwatch();
+        let (started_for, last_tick) = Default::default();
+        let watch = |link| Watch { link, source, number, started_for, last_tick };
+        let handle = Handle::open("AsyncFd", Location::caller(), watch);
+        let watch = handle.local();
+        watch.source.set_observer(&watch);
+        Ok(Self { handle, inner })
+    }
+
+    /// What it holds.
+    pub fn get_ref(&self) -> &T {
+        &self.inner
+    }
+
+    /// What it holds.
+    pub fn get_mut(&mut self) -> &mut T {
+        &mut self.inner
+    }
+
+    /// Closes the handle, and gives back what it held, still open.
+    pub fn into_inner(self) -> T {
+        self.inner
+    }
+
+    /// Ticks in every poll phase in which the descriptor is ready for some of `interest`, which
+    /// replaces any earlier one. While a tick has not been taken there are no more.
+    pub fn start(&self, interest: Interest) -> io::Result<()> {
+        let watch = self.handle.get()?;
+        watch.source.watch(interest)?;
+        watch.set_started_for(interest);
+        Ok(())
+    }
+
+    /// Pauses the ticks, and forgets one that nobody has taken.
+    #[track_caller]
+    pub fn stop(&self) {
+        let watch = self.handle.local();
+        watch.set_started_for(Interest::EMPTY);
+        watch.source.unwatch();
+    }
+
+    /// The next tick: true then, or false once the handle is closing.
+    pub fn tick(&self) -> Tick {
+        if let Ok(watch) = self.handle.get()
+            && let Err(error) = watch.source.watch(watch.started_for.get())
+        {
+            watch.link.fail(error);
+            drop(self.handle.close());
+        }
+        self.handle.tick()
+    }
+
+    /// What the descriptor was ready for at the last tick.
+    #[track_caller]
+    pub fn last_tick(&self) -> Ready {
+        self.handle.local().last_tick.get()
+    }
+
+    /// Calls `operation` until it no longer gives `WouldBlock`, waiting for `interest` in between.
+    pub async fn async_io<R>(
+        &self,
+        interest: Interest,
+        mut operation: impl FnMut(&T) -> io::Result<R>,
+    ) -> io::Result<R> {
+        loop {
+            if let Ok(result) = self.ready(interest).await?.try_io(|this| operation(&this.inner)) {
+                return result;
+            }
+        }
+    }
+
+    /// [`async_io`](Self::async_io), with `&mut T`.
+    pub async fn async_io_mut<R>(
+        &mut self,
+        interest: Interest,
+        mut operation: impl FnMut(&mut T) -> io::Result<R>,
+    ) -> io::Result<R> {
+        loop {
+            if let Ok(result) =
+                self.ready_mut(interest).await?.try_io(|this| operation(&mut this.inner))
+            {
+                return result;
+            }
+        }
+    }
+}
+
+fn poll_ready(
+    handle: &Handle<Watch>,
+    cx: &Context<'_>,
+    interest: Interest,
+) -> Poll<io::Result<Ready>> {
+    handle.get()?.source.poll_ready(cx, interest)
+}
+
+/// The readiness methods and their guard, once for `&self` and once for `&mut self`.
+macro_rules! readiness {
+    (
+        $guard:ident [$($mut:tt)?]: $ready:ident, $readable:ident, $writable:ident,
+        $poll_read:ident, $poll_write:ident
+    ) => {
+        impl<T: AsRawFd> AsyncFd<T> {
+            /// Waits until the descriptor is ready for some of `interest`.
+            pub async fn $ready(&$($mut)? self, interest: Interest) -> io::Result<$guard<'_, T>> {
+                let handle = &self.handle;
+                let ready = poll_fn(|cx| poll_ready(handle, cx, interest)).await?;
+                Ok($guard { fd: self, ready })
+            }
+
+            /// Waits until the descriptor is readable.
+            pub async fn $readable(&$($mut)? self) -> io::Result<$guard<'_, T>> {
+                self.$ready(Interest::READABLE).await
+            }
+
+            /// Waits until the descriptor is writable.
+            pub async fn $writable(&$($mut)? self) -> io::Result<$guard<'_, T>> {
+                self.$ready(Interest::WRITABLE).await
+            }
+
+            /// Polls for the descriptor to be readable.
+            pub fn $poll_read(&$($mut)? self, cx: &mut Context<'_>) -> Poll<io::Result<$guard<'_, T>>> {
+                poll_ready(&self.handle, cx, Interest::READABLE).map_ok(|ready| $guard { fd: self, ready })
+            }
+
+            /// Polls for the descriptor to be writable.
+            pub fn $poll_write(&$($mut)? self, cx: &mut Context<'_>) -> Poll<io::Result<$guard<'_, T>>> {
+                poll_ready(&self.handle, cx, Interest::WRITABLE).map_ok(|ready| $guard { fd: self, ready })
+            }
+        }
+
+        /// Says that an [`AsyncFd`] is ready. It counts as ready until an operation would block.
+        #[must_use = "use `try_io`, `clear_ready` or `retain_ready`"]
+        pub struct $guard<'a, T: AsRawFd> {
+            fd: &'a $($mut)? AsyncFd<T>,
+            ready: Ready,
+        }
+
+        impl<T: AsRawFd> $guard<'_, T> {
+            /// Calls `operation`. If it gives `WouldBlock`, this clears the readiness and fails.
+            pub fn try_io<R>(
+                &mut self,
+                operation: impl FnOnce(&$($mut)? AsyncFd<T>) -> io::Result<R>,
+            ) -> Result<io::Result<R>, TryIoError> {
+                match operation(self.fd) {
+                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                        self.clear_ready();
+                        Err(TryIoError(()))
+                    }
+                    result => Ok(result),
+                }
+            }
+
+            /// Has the next wait ask the kernel again. It is always safe: nothing can be missed.
+            pub fn clear_ready(&mut self) {
+                if let Ok(watch) = self.fd.handle.get() {
+                    watch.source.clear_ready(self.ready);
+                }
+            }
+
+            /// Leaves the descriptor counting as ready, which dropping the guard does too.
+            pub fn retain_ready(&mut self) {}
+
+            /// What the descriptor is ready for.
+            pub fn ready(&self) -> Ready {
+                self.ready
+            }
+
+            /// The handle.
+            pub fn get_ref(&self) -> &AsyncFd<T> {
+                self.fd
+            }
+
+            /// What the handle holds.
+            pub fn get_inner(&self) -> &T {
+                &self.fd.inner
+            }
+        }
+
+        impl<T: AsRawFd> fmt::Debug for $guard<'_, T> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_tuple(stringify!($guard)).field(&self.ready).finish()
+            }
+        }
+    };
+}
+
+readiness! {
+    AsyncFdReadyGuard []: ready, readable, writable,
+    poll_read_ready, poll_write_ready
+}
+
+readiness! {
+    AsyncFdReadyMutGuard [mut]: ready_mut, readable_mut, writable_mut,
+    poll_read_ready_mut, poll_write_ready_mut
+}
+
+impl<T: AsRawFd> AsyncFdReadyMutGuard<'_, T> {
+    /// What the handle holds.
+    pub fn get_inner_mut(&mut self) -> &mut T {
+        &mut self.fd.inner
+    }
+}
+
+/// The operation given to `try_io` would have blocked.
+#[derive(Debug)]
+pub struct TryIoError(());
+
+handle_methods! {
+    /// Stops watching, and drops what it holds.
+    impl [T: AsRawFd] AsyncFd<T> => handle
+}
+
+impl<T: AsRawFd> AsRawFd for AsyncFd<T> {
+    fn as_raw_fd(&self) -> RawFd {
+        self.inner.as_raw_fd()
+    }
+}
+
+impl<T: AsRawFd + AsFd> AsFd for AsyncFd<T> {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.inner.as_fd()
+    }
+}
+
+impl Watch {
+    fn set_started_for(&self, interest: Interest) {
+        self.started_for.set(interest);
+        self.link.set_active(!interest.is_empty());
+        self.link.forget_tick();
+    }
+}
+
+impl Observer for Watch {
+    fn on_ready(self: Rc<Self>, ready: Ready) -> Interest {
+        // With nobody taking ticks, more of them would only spin the loop. `tick` watches again.
+        if self.link.has_unclaimed_tick() {
+            return Interest::EMPTY;
+        }
+        let ready = ready.and(self.started_for.get());
+        if !ready.is_empty() {
+            self.last_tick.set(ready);
+            self.link.tick();
+        }
+        ready
+    }
+}
+
+impl Kind for Watch {
+    fn close(self: Rc<Self>, _: Cause) -> Drain {
+        self.started_for.set(Interest::EMPTY);
+        self.source.close();
+        Drain::DONE
+    }
+
+    fn details(&self) -> String {
+        format!("descriptor {}", self.number)
+    }
+}

@@ -1,0 +1,104 @@
+//! The free functions of `std::fs`.
+
+use std::fs::{self, Metadata, Permissions};
+use std::io;
+use std::panic::Location;
+use std::path::{Path, PathBuf};
+
+use phaseloop_executor::raw::JobClass;
+
+use super::on_pool;
+
+macro_rules! on_paths {
+    ($class:ident, $cancelling:literal; $(
+        $(#[$doc:meta])* fn $name:ident($($path:ident),+) -> $output:ty = $std:path;
+    )*) => {$(
+        $(#[$doc])*
+        ///
+        /// # Cancelling
+        ///
+        #[doc = $cancelling]
+        #[track_caller]
+        pub fn $name($($path: impl AsRef<Path>),+) -> impl Future<Output = io::Result<$output>> {
+            $(let $path = $path.as_ref().to_owned();)+
+            let kind = concat!("fs::", stringify!($name));
+            on_pool(JobClass::$class, kind, Location::caller(), move || $std($($path),+))
+        }
+    )*};
+}
+
+on_paths! {
+    Query, "Dropping the future abandons it.";
+    /// The absolute form of a path, with every link resolved.
+    fn canonicalize(path) -> PathBuf = fs::canonicalize;
+    /// What is known of a file, following links.
+    fn metadata(path) -> Metadata = fs::metadata;
+    /// A whole file.
+    fn read(path) -> Vec<u8> = fs::read;
+    /// Where a symbolic link points.
+    fn read_link(path) -> PathBuf = fs::read_link;
+    /// A whole file, which must be UTF-8.
+    fn read_to_string(path) -> String = fs::read_to_string;
+    /// What is known of a file, without following a link.
+    fn symlink_metadata(path) -> Metadata = fs::symlink_metadata;
+    /// Whether a path leads to something.
+    fn exists(path) -> bool = fs::exists;
+    /// [`exists`], by tokio's name for it.
+    fn try_exists(path) -> bool = fs::exists;
+}
+
+on_paths! {
+    Change, "Once it has been polled, it runs to its end.";
+    /// Copies a file's contents and permissions, and gives its length.
+    fn copy(from, to) -> u64 = fs::copy;
+    /// Makes a directory.
+    fn create_dir(path) -> () = fs::create_dir;
+    /// Makes a directory, and any of its parents that are missing.
+    fn create_dir_all(path) -> () = fs::create_dir_all;
+    /// Gives a file another name.
+    fn hard_link(original, link) -> () = fs::hard_link;
+    /// Removes an empty directory.
+    fn remove_dir(path) -> () = fs::remove_dir;
+    /// Removes a directory and all that is in it.
+    fn remove_dir_all(path) -> () = fs::remove_dir_all;
+    /// Removes a file.
+    fn remove_file(path) -> () = fs::remove_file;
+    /// Renames a file or a directory, replacing what is at `to`.
+    fn rename(from, to) -> () = fs::rename;
+    /// Makes a symbolic link.
+    fn symlink(original, link) -> () = std::os::unix::fs::symlink;
+}
+
+/// Changes a file's permissions.
+///
+/// # Cancelling
+///
+/// Once it has been polled, it runs to its end.
+#[track_caller]
+pub fn set_permissions(
+    path: impl AsRef<Path>,
+    permissions: Permissions,
+) -> impl Future<Output = io::Result<()>> {
+    let path = path.as_ref().to_owned();
+    on_pool(JobClass::Change, "fs::set_permissions", Location::caller(), || {
+        fs::set_permissions(path, permissions)
+    })
+}
+
+/// Creates or replaces a file. The result includes that of closing it.
+///
+/// # Cancelling
+///
+/// Once it has been polled, it runs to its end.
+#[track_caller]
+pub fn write(
+    path: impl AsRef<Path>,
+    contents: impl AsRef<[u8]>,
+) -> impl Future<Output = io::Result<()>> {
+    let (path, contents) = (path.as_ref().to_owned(), contents.as_ref().to_owned());
+    on_pool(JobClass::Change, "fs::write", Location::caller(), move || {
+        let mut file = fs::File::create(path)?;
+        io::Write::write_all(&mut file, &contents)?;
+        crate::sys::close(file.into())
+    })
+}

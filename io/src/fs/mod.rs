@@ -1,0 +1,44 @@
+//! Files, on the thread pool, and watching them for changes.
+//!
+//! The functions here are those of [`std::fs`]. Each starts when it is first polled.
+//!
+//! # Cancelling
+//!
+//! An operation that changes something runs to its end even if its future is dropped, and teardown
+//! waits for it. One that only looks is abandoned.
+
+mod events;
+mod file;
+mod file_io;
+mod functions;
+#[cfg(target_os = "linux")]
+mod inotify;
+mod open_options;
+mod poll;
+mod read_dir;
+mod strand;
+
+pub use std::fs::{FileType, Metadata, Permissions};
+
+pub use events::{FsEvent, FsEventKind, FsEvents};
+pub use file::File;
+pub use functions::*;
+#[cfg(target_os = "linux")]
+pub(crate) use inotify::Inotify;
+pub use open_options::{DirBuilder, OpenOptions};
+pub use poll::{Change, FsPoll};
+pub use read_dir::{DirEntry, ReadDir, read_dir};
+
+use std::io;
+
+use phaseloop_executor::raw::{Job, JobClass, Site};
+
+/// Runs `work` on the pool, from the first poll.
+async fn on_pool<T: Send + 'static>(
+    class: JobClass,
+    kind: &'static str,
+    site: Site,
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    Job::spawn(class, kind, site, work).await?
+}

@@ -1,0 +1,130 @@
+//! The builders of `std::fs`.
+
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::panic::Location;
+use std::path::Path;
+use std::sync::Arc;
+use std::{fs, io};
+
+use phaseloop_executor::raw::JobClass;
+
+use super::{File, on_pool};
+use crate::reactor::made_room_after;
+
+/// How to open a file: [`std::fs::OpenOptions`].
+#[derive(Clone, Debug)]
+pub struct OpenOptions {
+    std: fs::OpenOptions,
+    /// Whether opening can change the file system, and so must not be abandoned.
+    may_change: bool,
+}
+
+macro_rules! options {
+    ($($(#[$doc:meta])* $name:ident($value:ident: $type:ty) changes: $changes:expr;)*) => {$(
+        $(#[$doc])*
+        pub fn $name(&mut self, $value: $type) -> &mut Self {
+            self.std.$name($value);
+            self.may_change |= $changes;
+            self
+        }
+    )*};
+}
+
+impl OpenOptions {
+    /// Every option off.
+    pub fn new() -> Self {
+        Self { std: fs::OpenOptions::new(), may_change: false }
+    }
+
+    options! {
+        /// Opens it for reading.
+        read(on: bool) changes: false;
+        /// Opens it for writing.
+        write(on: bool) changes: false;
+        /// Opens it for writing at its end.
+        append(on: bool) changes: false;
+        /// Empties it.
+        truncate(on: bool) changes: on;
+        /// Creates it if it is missing.
+        create(on: bool) changes: on;
+        /// Creates it, and fails if it exists.
+        create_new(on: bool) changes: on;
+        /// The permissions of a file that is created.
+        mode(mode: u32) changes: false;
+        /// More flags for open(2).
+        custom_flags(flags: i32) changes: flags & (libc::O_CREAT | libc::O_TRUNC) != 0;
+    }
+
+    /// Opens the file.
+    ///
+    /// # Cancelling
+    ///
+    /// If the future is dropped the file may still be created or emptied, and is then closed.
+    #[track_caller]
+    pub fn open<P: AsRef<Path>>(&self, path: P) -> impl Future<Output = io::Result<File>> + use<P> {
+        let (site, options, path) =
+            (Location::caller(), self.std.clone(), Arc::<Path>::from(path.as_ref()));
+        let class = if self.may_change { JobClass::Change } else { JobClass::Query };
+        async move {
+            loop {
+                let (options, at) = (options.clone(), path.clone());
+                match on_pool(class, "fs::open", site, move || options.open(at)).await {
+                    Err(error) if made_room_after(&error) => {}
+                    opened => return opened.map(|file| File::adopt(site, file, Some(path))),
+                }
+            }
+        }
+    }
+}
+
+impl Default for OpenOptions {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl From<fs::OpenOptions> for OpenOptions {
+    fn from(std: fs::OpenOptions) -> Self {
+        Self { std, may_change: true }
+    }
+}
+
+/// How to make a directory: [`std::fs::DirBuilder`].
+#[derive(Clone, Debug, Default)]
+pub struct DirBuilder {
+    recursive: bool,
+    mode: Option<u32>,
+}
+
+impl DirBuilder {
+    /// Not recursive, with the usual permissions.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Makes missing parents too.
+    pub fn recursive(&mut self, on: bool) -> &mut Self {
+        self.recursive = on;
+        self
+    }
+
+    /// The permissions of what is made.
+    pub fn mode(&mut self, mode: u32) -> &mut Self {
+        self.mode = Some(mode);
+        self
+    }
+
+    /// Makes the directory.
+    ///
+    /// # Cancelling
+    ///
+    /// Once it has been polled, it runs to its end.
+    #[track_caller]
+    pub fn create<P: AsRef<Path>>(&self, path: P) -> impl Future<Output = io::Result<()>> + use<P> {
+        let (mut builder, path) = (fs::DirBuilder::new(), path.as_ref().to_owned());
+        builder.recursive(self.recursive).mode(self.mode.unwrap_or(0o777));
+        on_pool(JobClass::Change, "fs::create_dir", Location::caller(), move || {
+            builder.create(path)
+        })
+    }
+}

@@ -1,0 +1,116 @@
+//! A whole HTTP server in one call.
+
+use std::cell::{Cell, OnceCell};
+use std::error::Error;
+use std::future::poll_fn;
+use std::io;
+use std::pin::{Pin, pin};
+use std::rc::Rc;
+use std::time::Duration;
+
+use ::hyper::body::{Body, Incoming};
+use ::hyper::service::{Service, service_fn};
+use ::hyper::{Request, Response, rt};
+use hyper_util::server::conn::auto;
+use hyper_util::service::TowerToHyperService;
+use phaseloop_executor::{Stopping, TaskGroup};
+use phaseloop_timers::sleep;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use super::{Io, Timer};
+use crate::net::{Listener, Server};
+
+/// How long a client has to send a request's head, as in hyper's own default.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
+
+type BoxError = Box<dyn Error + Send + Sync>;
+
+/// Serves a hyper service over HTTP/1 and HTTP/2, with upgrades and a 30 s header timeout.
+///
+/// Closing the [`Server`] lets the requests that have begun finish, and ends idle connections. A
+/// connection that has been upgraded belongs to whichever task took it, and is not waited for. An
+/// error of the service's goes to the error hook; a client's bad request does not.
+#[track_caller]
+pub fn serve<L, S, B>(listener: L, service: S) -> Server
+where
+    L: Listener,
+    S: Service<Request<Incoming>, Response = Response<B>, Error: Into<BoxError>, Future: 'static>
+        + Clone
+        + 'static,
+    B: Body<Error: Into<BoxError>> + 'static,
+{
+    Server::start(listener, async move |stream, stopping| {
+        serve_connection(stream, service.clone(), stopping).await
+    })
+}
+
+/// [`serve`], for a tower service such as an axum `Router`.
+#[track_caller]
+pub fn serve_tower<L, S, B>(listener: L, service: S) -> Server
+where
+    L: Listener,
+    S: tower_service::Service<Request<Incoming>, Response = Response<B>, Error: Into<BoxError>>
+        + Clone
+        + 'static,
+    B: Body<Error: Into<BoxError>> + 'static,
+{
+    serve(listener, TowerToHyperService::new(service))
+}
+
+async fn serve_connection<S, B>(
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    service: S,
+    stopping: Stopping,
+) -> io::Result<()>
+where
+    S: Service<Request<Incoming>, Response = Response<B>, Error: Into<BoxError>, Future: 'static>,
+    B: Body<Error: Into<BoxError>> + 'static,
+{
+    let has_had_request = Cell::new(false);
+    let service = service_fn(|request| {
+        has_had_request.set(true);
+        service.call(request)
+    });
+    let mut builder = auto::Builder::new(StreamTasks::default());
+    builder.http1().timer(Timer).header_read_timeout(HEADER_TIMEOUT);
+    builder.http2().timer(Timer);
+    let mut connection =
+        pin!(builder.serve_connection_with_upgrades(Io::batching(stream), service));
+
+    // hyper's own timeout starts only once it knows the version, so it misses a silent client.
+    let (mut first_request, mut stopping) = (Some(sleep(HEADER_TIMEOUT)), Some(stopping));
+    let served = poll_fn(|cx| {
+        if stopping.take_if(|stopping| Pin::new(stopping).poll(cx).is_ready()).is_some() {
+            connection.as_mut().graceful_shutdown();
+        }
+        let served = connection.as_mut().poll(cx);
+        first_request.take_if(|_| has_had_request.get());
+        match &mut first_request {
+            Some(deadline) if served.is_pending() => Pin::new(deadline).poll(cx).map(Ok),
+            _ => served,
+        }
+    });
+    match served.await {
+        Err(error) if error.downcast_ref().is_some_and(::hyper::Error::is_user) => {
+            Err(with_cause(&*error))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// hyper's own text says only that the service failed.
+fn with_cause(error: &dyn Error) -> io::Error {
+    io::Error::other(
+        error.source().map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}")),
+    )
+}
+
+/// Runs a connection's HTTP/2 streams, which are cancelled with it.
+#[derive(Clone, Default)]
+struct StreamTasks(Rc<OnceCell<TaskGroup>>);
+
+impl<F: Future + 'static> rt::Executor<F> for StreamTasks {
+    fn execute(&self, stream: F) {
+        self.0.get_or_init(TaskGroup::new).spawn(stream);
+    }
+}

@@ -1,0 +1,53 @@
+//! TCP, UDP and Unix sockets, and servers.
+//!
+//! Writes to a stream are queued, and sent together when the current pass ends. So there is no need
+//! for a `BufWriter`, and nothing to forget to flush. Streams are `AsyncBufRead` too, with a buffer
+//! only while they hold input.
+
+mod accept;
+mod address;
+mod connect;
+mod datagram;
+mod halves;
+mod listener;
+mod server;
+mod socket;
+mod stream_methods;
+mod tcp_listener;
+mod tcp_socket;
+mod tcp_stream;
+mod udp;
+mod unix_datagram;
+mod unix_listener;
+mod unix_stream;
+
+pub(crate) use address::describe;
+pub use address::{ToSocketAddrs, lookup_host};
+pub use halves::{OwnedReadHalf, OwnedWriteHalf, ReuniteError};
+pub use listener::Listener;
+pub use server::Server;
+pub use tcp_listener::TcpListener;
+pub use tcp_socket::TcpSocket;
+pub use tcp_stream::TcpStream;
+pub use udp::UdpSocket;
+pub use unix_datagram::UnixDatagram;
+pub use unix_listener::UnixListener;
+pub use unix_stream::UnixStream;
+
+/// The halves of a [`TcpStream`], where tokio has them.
+pub mod tcp {
+    pub use super::{OwnedReadHalf, OwnedWriteHalf, ReuniteError};
+}
+
+/// What goes with Unix sockets.
+pub mod unix {
+    pub use std::os::unix::net::SocketAddr;
+
+    #[cfg(target_os = "linux")]
+    pub use super::unix_stream::UCred;
+
+    /// The reading half of a [`UnixStream`](super::UnixStream).
+    pub type OwnedReadHalf = super::OwnedReadHalf<super::UnixStream>;
+    /// The writing half of a [`UnixStream`](super::UnixStream).
+    pub type OwnedWriteHalf = super::OwnedWriteHalf<super::UnixStream>;
+}

@@ -1,0 +1,140 @@
+//! Describing and starting a process.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::panic::Location;
+use std::path::Path;
+use std::process::{self, ExitStatus, Output, Stdio};
+
+use phaseloop_executor::driver::flush;
+use phaseloop_executor::raw::Key;
+
+use super::Child;
+use crate::reactor::making_room;
+
+/// [`std::process::Command`], for a child that the loop waits for.
+#[derive(Debug)]
+pub struct Command {
+    std: process::Command,
+    kill_on_drop: bool,
+}
+
+macro_rules! setters {
+    ($($(#[$doc:meta])* fn $name:ident($($argument:ident: $type:ty),*);)*) => {$(
+        $(#[$doc])*
+        pub fn $name(&mut self, $($argument: $type),*) -> &mut Self {
+            self.std.$name($($argument),*);
+            self
+        }
+    )*};
+}
+
+impl Command {
+    /// A command that runs `program`, with this process's environment and standard streams.
+    pub fn new(program: impl AsRef<OsStr>) -> Self {
+        process::Command::new(program).into()
+    }
+
+    setters! {
+        /// Adds an argument.
+        fn arg(argument: impl AsRef<OsStr>);
+        /// Adds arguments.
+        fn args(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>);
+        /// Sets what the program sees as its own name.
+        fn arg0(name: impl AsRef<OsStr>);
+        /// Sets an environment variable.
+        fn env(name: impl AsRef<OsStr>, value: impl AsRef<OsStr>);
+        /// Sets environment variables.
+        fn envs(variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>);
+        /// Removes an environment variable.
+        fn env_remove(name: impl AsRef<OsStr>);
+        /// Removes every environment variable.
+        fn env_clear();
+        /// Sets the working directory.
+        fn current_dir(directory: impl AsRef<Path>);
+        /// Sets standard input.
+        fn stdin(stdio: impl Into<Stdio>);
+        /// Sets standard output.
+        fn stdout(stdio: impl Into<Stdio>);
+        /// Sets standard error.
+        fn stderr(stdio: impl Into<Stdio>);
+        /// Sets the user.
+        fn uid(id: u32);
+        /// Sets the group.
+        fn gid(id: u32);
+        /// Sets the process group. With 0 the child leads a new one.
+        fn process_group(id: i32);
+    }
+
+    /// Whether dropping the [`Child`] kills it. By default it runs on.
+    pub fn kill_on_drop(&mut self, kill: bool) -> &mut Self {
+        self.kill_on_drop = kill;
+        self
+    }
+
+    /// What [`kill_on_drop`](Self::kill_on_drop) was given.
+    pub fn get_kill_on_drop(&self) -> bool {
+        self.kill_on_drop
+    }
+
+    /// The command inside.
+    pub fn as_std(&self) -> &process::Command {
+        &self.std
+    }
+
+    /// The command inside, for whatever has no method here, such as `pre_exec`.
+    pub fn as_std_mut(&mut self) -> &mut process::Command {
+        &mut self.std
+    }
+
+    /// The command inside.
+    pub fn into_std(self) -> process::Command {
+        self.std
+    }
+
+    /// Starts the process, after sending the sockets' queued writes.
+    ///
+    /// # Panics
+    ///
+    /// If this thread has no loop.
+    #[track_caller]
+    pub fn spawn(&mut self) -> io::Result<Child> {
+        Key::expect_loop();
+        flush();
+        let child = making_room(|| self.std.spawn())?;
+        Child::adopt(Location::caller(), child, self.std.get_program(), self.kill_on_drop)
+    }
+
+    /// Starts the process now, and waits for it to exit. Its piped streams, if any, are closed.
+    ///
+    /// # Cancelling
+    ///
+    /// Dropping the future drops the [`Child`].
+    #[track_caller]
+    pub fn status(&mut self) -> impl Future<Output = io::Result<ExitStatus>> + use<> {
+        let child = self.spawn();
+        async {
+            let mut child = child?;
+            (child.stdout, child.stderr) = (None, None);
+            child.wait().await
+        }
+    }
+
+    /// Starts the process now with its output piped, and collects all of that, however much it is.
+    ///
+    /// # Cancelling
+    ///
+    /// Dropping the future drops the [`Child`], and what has been collected.
+    #[track_caller]
+    pub fn output(&mut self) -> impl Future<Output = io::Result<Output>> + use<> {
+        let child = self.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        async { child?.wait_with_output().await }
+    }
+}
+
+impl From<process::Command> for Command {
+    fn from(std: process::Command) -> Self {
+        Self { std, kill_on_drop: false }
+    }
+}

@@ -1,0 +1,103 @@
+//! The one stream implementation, behind TCP, Unix sockets, pipes, stdio and child stdio.
+//!
+//! [`Stream`] is the half that the loop owns. Its reading, writing and closing have a file each.
+//! [`StreamEnd`] is the half that users hold, and `traits` turns a wrapper of one into a reader or a
+//! writer.
+
+mod buffer;
+mod close;
+mod end;
+mod read;
+mod shared;
+mod traits;
+mod transport;
+mod write;
+
+use std::cell::{Cell, RefCell};
+use std::io;
+use std::os::fd::OwnedFd;
+use std::rc::Rc;
+
+use phaseloop_executor::raw::{Link, copy_error};
+
+use buffer::Buffer;
+pub use close::StreamLimits;
+pub use end::StillBuffered;
+pub(crate) use end::StreamEnd;
+pub(crate) use shared::Streams;
+pub(crate) use traits::{impl_descriptor, impl_read, impl_write};
+pub(crate) use transport::Transport;
+pub use write::Ending;
+use write::WriteSide;
+
+use crate::reactor::{Direction, Source};
+
+pub(crate) struct Stream {
+    link: Link,
+    pub(crate) source: Rc<Source>,
+    transport: Transport,
+    /// The first failure. Every later write, flush and close gives it too.
+    failure: RefCell<Option<io::Error>>,
+    /// Whether a copy of the descriptor may exist, so that closing ours would not end the stream.
+    may_have_copies: Cell<bool>,
+
+    /// Accepted and not yet sent. While it has bytes, either the stream is listed for the end of the
+    /// pass or its source is watched for writing.
+    outbox: RefCell<Buffer>,
+    listed: Cell<bool>,
+    batching: Cell<bool>,
+    write_side: RefCell<WriteSide>,
+
+    saw_eof: Cell<bool>,
+    /// Whether the user's half holds input that it has not consumed.
+    has_unread: Cell<bool>,
+}
+
+impl Stream {
+    fn new(link: Link, fd: io::Result<OwnedFd>, transport: Transport) -> Self {
+        let (fd, failure) = fd.map_or_else(|error| (None, Some(error)), |fd| (Some(fd), None));
+        let source = Source::new(fd);
+        source.activate_while_reading(&link);
+        Self {
+            link,
+            source,
+            transport,
+            failure: RefCell::new(failure),
+            may_have_copies: Cell::new(false),
+            outbox: RefCell::default(),
+            listed: Cell::new(false),
+            batching: Cell::new(transport.is_socket()),
+            write_side: RefCell::new(WriteSide::Open),
+            saw_eof: Cell::new(false),
+            has_unread: Cell::new(false),
+        }
+    }
+
+    /// Nothing more can be sent.
+    fn fail(&self, error: io::Error) {
+        self.failure.borrow_mut().get_or_insert(error);
+        self.discard_outbox();
+        self.settle_endings();
+        self.source.wake(Direction::Read);
+        self.source.wake(Direction::Write);
+    }
+
+    #[inline]
+    fn has_failed(&self) -> bool {
+        self.failure.borrow().is_some()
+    }
+
+    fn result(&self) -> io::Result<()> {
+        self.failure.borrow().as_ref().map(copy_error).map_or(Ok(()), Err)
+    }
+
+    /// The failure, for the user, who has then seen it.
+    #[inline]
+    fn check(&self) -> io::Result<()> {
+        if !self.has_failed() {
+            return Ok(());
+        }
+        self.link.error_was_seen();
+        self.result()
+    }
+}

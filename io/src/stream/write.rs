@@ -1,0 +1,316 @@
+//! Writing. Small writes gather in the outbox and go out together when the pass ends. Large ones go
+//! straight to the kernel, behind whatever is queued.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+
+use futures_channel::oneshot;
+use phaseloop_executor::driver::{bytes_dequeued, bytes_queued};
+use phaseloop_executor::raw::{Cost, spend};
+use rustix::net::Shutdown;
+
+use super::{Buffer, Stream, Transport};
+use crate::reactor::{Direction, Interest, Observer, Ready, Source, reactor};
+
+/// With this much queued, writes wait.
+const HIGH_WATER: usize = 64 << 10;
+/// From this size on, the copy would cost more than the system call that it might save.
+const LARGE: usize = 16 << 10;
+const MOST_SLICES: usize = 64;
+
+pub(super) enum WriteSide {
+    Open,
+    /// The FIN follows the outbox, and these wait to hear of it.
+    Ending(Vec<oneshot::Sender<io::Result<()>>>),
+    Ended,
+    /// The descriptor went before the FIN could.
+    Destroyed,
+}
+
+impl Stream {
+    #[inline]
+    pub(super) fn poll_write(
+        self: &Rc<Self>,
+        cx: &Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        self.check_writable()?;
+        let total = slices.iter().fold(0, |total: usize, slice| total.saturating_add(slice.len()));
+        if total == 0 || self.can_batch(total) {
+            ready!(spend(cx, Cost::Copy));
+            return Poll::Ready(Ok(self.enqueue(slices, total)));
+        }
+        self.poll_write_through(cx, slices)
+    }
+
+    fn poll_write_through(
+        self: &Rc<Self>,
+        cx: &Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        ready!(spend(cx, Cost::Syscall));
+        let sent = if self.source.may_be_ready(Direction::Write) { self.send(slices) } else { 0 };
+        if sent > 0 {
+            return Poll::Ready(Ok(sent));
+        }
+        self.check()?;
+        let room =
+            if self.transport.has_queue() { HIGH_WATER.saturating_sub(self.queued()) } else { 0 };
+        if room > 0 {
+            return Poll::Ready(Ok(self.enqueue(slices, room)));
+        }
+        self.source.park(cx, Direction::Write)?;
+        Poll::Pending
+    }
+
+    /// Accepts all of `bytes` or none, so the outbox can pass the high-water mark by one message.
+    pub(super) fn try_write(self: &Rc<Self>, bytes: &[u8]) -> io::Result<usize> {
+        self.check_writable()?;
+        let at_once = !bytes.is_empty() && !self.can_batch(bytes.len());
+        let sent = if at_once { self.send(&[IoSlice::new(bytes)]) } else { 0 };
+        self.check()?;
+        if at_once && self.queued() >= HIGH_WATER {
+            return Err(io::ErrorKind::WouldBlock.into());
+        }
+        Ok(sent + self.enqueue(&[IoSlice::new(&bytes[sent..])], usize::MAX))
+    }
+
+    /// Ready when [`try_write`](Self::try_write) would not give `WouldBlock`.
+    pub(super) fn poll_writable(self: &Rc<Self>, cx: &Context<'_>) -> Poll<io::Result<()>> {
+        if self.queued() < HIGH_WATER {
+            return spend(cx, Cost::Copy).map(Ok);
+        }
+        self.source.park(cx, Direction::Write)?;
+        Poll::Pending
+    }
+
+    pub(super) fn poll_flush(self: &Rc<Self>, cx: &Context<'_>) -> Poll<io::Result<()>> {
+        ready!(spend(cx, if self.queued() > 0 { Cost::Syscall } else { Cost::Copy }));
+        self.send_queued();
+        self.check_delivered()?;
+        if self.queued() > 0 {
+            self.source.park(cx, Direction::Write)?;
+            return Poll::Pending;
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    pub(super) fn set_batching(self: &Rc<Self>, on: bool) {
+        self.batching.set(on);
+        self.send_queued();
+    }
+
+    #[inline]
+    pub(super) fn queued(&self) -> usize {
+        self.outbox.borrow().len()
+    }
+
+    #[inline]
+    fn can_batch(&self, size: usize) -> bool {
+        self.batching.get() && size < LARGE && self.queued() + size <= HIGH_WATER
+    }
+
+    #[inline]
+    fn check_writable(&self) -> io::Result<()> {
+        self.check()?;
+        match *self.write_side.borrow() {
+            WriteSide::Open if self.link.is_open() => Ok(()),
+            _ => Err(io::Error::new(
+                io::ErrorKind::BrokenPipe,
+                "the stream has been ended or closed",
+            )),
+        }
+    }
+
+    /// Fails if an outbox that is empty may be so for any reason but that it was sent.
+    fn check_delivered(&self) -> io::Result<()> {
+        self.check()?;
+        match *self.write_side.borrow() {
+            WriteSide::Destroyed => Err(Source::closed_error()),
+            _ => Ok(()),
+        }
+    }
+
+    // ---- The outbox ----
+
+    /// Copies in up to `most` bytes, and says how many.
+    #[inline]
+    fn enqueue(self: &Rc<Self>, slices: &[IoSlice<'_>], most: usize) -> usize {
+        let mut outbox = self.outbox.borrow_mut();
+        let before = outbox.len();
+        for slice in slices.iter().filter(|slice| !slice.is_empty()) {
+            if outbox.is_empty() {
+                *outbox = Buffer::holding(reactor().streams.write_buffers.take());
+            }
+            let room = most - (outbox.len() - before);
+            outbox.push(&slice[..slice.len().min(room)]);
+        }
+        let added = outbox.len() - before;
+        drop(outbox);
+        bytes_queued(added);
+        if before == 0 && added > 0 {
+            reactor().streams.send_when_pass_ends(self);
+        }
+        added
+    }
+
+    pub(super) fn send_queued(self: &Rc<Self>) {
+        if self.queued() > 0 {
+            self.send(&[]);
+        }
+    }
+
+    /// Offers the kernel the outbox and then `more`, in one call. Gives how much of `more` it took.
+    fn send(self: &Rc<Self>, more: &[IoSlice<'_>]) -> usize {
+        let outbox = self.outbox.borrow();
+        let write = |slices: &[IoSlice<'_>]| {
+            self.source.try_io(Direction::Write, |fd| self.transport.write(fd, slices))
+        };
+        let more = &more[more.iter().take_while(|slice| slice.is_empty()).count()..];
+        let more = &more[..more.len().min(MOST_SLICES)];
+        let written = match (outbox.bytes(), more) {
+            ([], more) => write(more),
+            (queued, []) => write(&[IoSlice::new(queued)]),
+            (queued, more) => write(&[&[IoSlice::new(queued)], more].concat()),
+        };
+        drop(outbox);
+        self.after_send(written)
+    }
+
+    pub(super) fn after_send(self: &Rc<Self>, written: io::Result<usize>) -> usize {
+        let written = written.unwrap_or_else(|error| {
+            if error.kind() != io::ErrorKind::WouldBlock {
+                self.fail(error);
+            }
+            0
+        });
+        let queued = self.queued();
+        if written < queued {
+            self.source.clear_ready(Interest::WRITABLE);
+            self.source.set_observer(self);
+            if let Err(error) = self.source.watch(Interest::WRITABLE) {
+                self.fail(error);
+                return 0;
+            }
+        }
+        if queued > 0 && written > 0 {
+            self.dequeue(written.min(queued));
+            self.source.wake(Direction::Write);
+            self.end_if_sent();
+        }
+        written.saturating_sub(queued)
+    }
+
+    pub(super) fn send_at_exit(&self) {
+        if let Ok(outbox) = self.outbox.try_borrow() {
+            drop(
+                self.source.with_fd(|fd| self.transport.write(fd, &[IoSlice::new(outbox.bytes())])),
+            );
+        }
+    }
+
+    #[inline]
+    fn dequeue(&self, count: usize) {
+        bytes_dequeued(count);
+        if let Some(memory) = self.outbox.borrow_mut().consume(count) {
+            reactor().streams.write_buffers.give(memory);
+        }
+    }
+
+    pub(super) fn discard_outbox(&self) {
+        self.dequeue(self.queued());
+    }
+
+    // ---- The half-close ----
+
+    /// Sends the outbox, and then the FIN.
+    pub(crate) fn begin_end(self: &Rc<Self>) {
+        if matches!(*self.write_side.borrow(), WriteSide::Open) {
+            self.write_side.replace(WriteSide::Ending(Vec::new()));
+            self.send_queued();
+            self.end_if_sent();
+        }
+    }
+
+    pub(super) fn end(self: &Rc<Self>) -> Ending {
+        self.begin_end();
+        if let WriteSide::Ending(waiting) = &mut *self.write_side.borrow_mut() {
+            let (sender, receiver) = oneshot::channel();
+            waiting.retain(|sender| !sender.is_canceled());
+            waiting.push(sender);
+            return Ending(receiver);
+        }
+        Ending::ready(self.check_delivered())
+    }
+
+    fn end_if_sent(&self) {
+        if self.queued() > 0 || !matches!(*self.write_side.borrow(), WriteSide::Ending(_)) {
+            return;
+        }
+        if self.transport == Transport::Pipe {
+            self.source.close();
+        } else if self.transport.is_socket()
+            && let Err(error) = self.source.with_fd(send_fin)
+        {
+            return self.fail(error);
+        }
+        self.settle_endings();
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        matches!(*self.write_side.borrow(), WriteSide::Ended)
+    }
+
+    pub(super) fn settle_endings(&self) {
+        if let WriteSide::Ending(waiting) = self.write_side.replace(WriteSide::Ended) {
+            waiting.into_iter().for_each(|sender| drop(sender.send(self.result())));
+        }
+    }
+}
+
+fn send_fin(socket: std::os::fd::BorrowedFd<'_>) -> io::Result<()> {
+    match rustix::net::shutdown(socket, Shutdown::Write) {
+        // The connection is over. If that was not by agreement, the socket has the reason.
+        Err(rustix::io::Errno::NOTCONN) => Ok(rustix::net::sockopt::socket_error(socket)??),
+        result => Ok(result?),
+    }
+}
+
+impl Observer for Stream {
+    fn on_ready(self: Rc<Self>, ready: Ready) -> Interest {
+        if ready.is_writable() {
+            self.send_queued();
+        }
+        Interest::new(false, self.queued() > 0)
+    }
+}
+
+/// A half-close that has started. It is ready once the kernel has every queued byte and the FIN:
+/// Node's `finish` event.
+///
+/// # Cancelling
+///
+/// Dropping this stops nothing.
+#[derive(Debug)]
+pub struct Ending(oneshot::Receiver<io::Result<()>>);
+
+impl Ending {
+    pub(super) fn ready(result: io::Result<()>) -> Self {
+        let (sender, receiver) = oneshot::channel();
+        drop(sender.send(result));
+        Self(receiver)
+    }
+}
+
+impl Future for Ending {
+    type Output = io::Result<()>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        ready!(spend(cx, Cost::Check));
+        Pin::new(&mut self.0)
+            .poll(cx)
+            .map(|result| result.unwrap_or_else(|_| Err(Source::closed_error())))
+    }
+}

@@ -1,0 +1,175 @@
+//! A loop's settings.
+
+use std::panic;
+use std::rc::Rc;
+use std::time::Duration;
+use std::{env, fmt, io};
+
+use phaseloop_executor::{Config, Executor, LoopError};
+use phaseloop_io::{Backend, IoDriver, StreamLimits};
+use phaseloop_timers::TimerDriver;
+
+use crate::Loop;
+
+/// The settings for a [`Loop`], from [`Loop::builder`].
+#[derive(Clone)]
+#[must_use]
+pub struct Builder {
+    backend: Option<Backend>,
+    error_hook: Rc<dyn Fn(&LoopError)>,
+    limits: StreamLimits,
+    cleanup_limit: Duration,
+    blocking_threads: usize,
+    file_threads: usize,
+    lookup_threads: usize,
+    start_paused: bool,
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        Self {
+            backend: None,
+            error_hook: Rc::new(LoopError::print),
+            limits: StreamLimits::default(),
+            cleanup_limit: Duration::from_secs(10),
+            blocking_threads: 512,
+            file_threads: 64,
+            lookup_threads: 16,
+            start_paused: false,
+        }
+    }
+}
+
+impl Builder {
+    /// Takes the errors that nobody has seen or awaits, such as that of a dropped file's last write
+    /// or the panic of a detached task. The default is [`LoopError::print`].
+    pub fn on_error(mut self, hook: impl Fn(&LoopError) + 'static) -> Self {
+        self.error_hook = Rc::new(hook);
+        self
+    }
+
+    /// How long a socket's close goes without progress before it gives up. The default is 60 s.
+    pub fn stall_limit(mut self, limit: Duration) -> Self {
+        self.limits.stall = limit;
+        self
+    }
+
+    /// How long a closing socket's discarded input must pause before it counts as over. The default
+    /// is 2 s.
+    pub fn linger_quiet(mut self, pause: Duration) -> Self {
+        self.limits.linger_quiet = pause;
+        self
+    }
+
+    /// How long a closing socket discards input that never pauses. The default is 30 s.
+    pub fn linger_limit(mut self, limit: Duration) -> Self {
+        self.limits.linger_total = limit;
+        self
+    }
+
+    /// How long teardown lets `on_close` bodies run. The default is 10 s.
+    pub fn cleanup_limit(mut self, limit: Duration) -> Self {
+        self.cleanup_limit = limit;
+        self
+    }
+
+    /// The most threads that `spawn_blocking` uses. The default is 512.
+    pub fn blocking_threads(mut self, limit: usize) -> Self {
+        self.blocking_threads = limit;
+        self
+    }
+
+    /// The most threads that file work uses. The default is 64.
+    pub fn file_threads(mut self, limit: usize) -> Self {
+        self.file_threads = limit;
+        self
+    }
+
+    /// The most threads that name lookups use. The default is 16.
+    pub fn lookup_threads(mut self, limit: usize) -> Self {
+        self.lookup_threads = limit;
+        self
+    }
+
+    /// Which of the kernel's facilities to use. The default is what the environment variable
+    /// `PHASELOOP_BACKEND` says (`auto`, `plain` or `portable`), or else [`Backend::Auto`].
+    pub fn backend(mut self, backend: Backend) -> Self {
+        self.backend = Some(backend);
+        self
+    }
+
+    /// Whether the clock starts [paused](crate::time::pause).
+    pub fn start_paused(mut self, paused: bool) -> Self {
+        self.start_paused = paused;
+        self
+    }
+
+    /// Gives this thread a loop. This fails if it has one already, or a limit on threads is 0.
+    pub fn build(self) -> io::Result<Loop> {
+        Executor::check_thread_is_free()?;
+        let Self {
+            error_hook, cleanup_limit, blocking_threads, file_threads, lookup_threads, ..
+        } = self;
+        if [blocking_threads, file_threads, lookup_threads].contains(&0) {
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidInput,
+                "a limit on threads must be at least 1",
+            ));
+        }
+        let io = IoDriver::install(
+            self.backend.map_or_else(backend_from_environment, Ok)?,
+            self.limits,
+        )?;
+        let timers = TimerDriver::install();
+        let executor = Executor::new(Config {
+            timers: timers.timers(),
+            io: io.io(),
+            bell: io.bell(),
+            error_hook,
+            cleanup_limit,
+            blocking_threads,
+            file_threads,
+            lookup_threads,
+        })?;
+        if self.start_paused {
+            phaseloop_timers::pause();
+        }
+        Ok(Loop::assemble(executor, timers, io))
+    }
+
+    /// [`block_on`](crate::block_on), with these settings.
+    #[track_caller]
+    pub fn block_on<F: Future>(self, future: F) -> F::Output {
+        let event_loop = match self.build() {
+            Ok(event_loop) => event_loop,
+            Err(error) => panic!("cannot start a phaseloop loop: {error}"),
+        };
+        // Teardown runs destructors and `on_close` bodies, which must not find the thread unwinding.
+        let output = event_loop.try_block_on(future);
+        drop(event_loop);
+        output.unwrap_or_else(|payload| panic::resume_unwind(payload))
+    }
+}
+
+fn backend_from_environment() -> io::Result<Backend> {
+    let name = env::var_os("PHASELOOP_BACKEND").unwrap_or_default();
+    match name.to_str() {
+        Some("" | "auto") => Ok(Backend::Auto),
+        Some("plain") => Ok(Backend::Plain),
+        Some("portable") => Ok(Backend::Portable),
+        _ => {
+            let message =
+                format!("PHASELOOP_BACKEND is {name:?}: expected auto, plain or portable");
+            Err(io::Error::new(io::ErrorKind::InvalidInput, message))
+        }
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder")
+            .field("backend", &self.backend)
+            .field("limits", &self.limits)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,130 @@
+//! The loop: an executor, wired to timers and a reactor.
+
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::time::Duration;
+use std::{io, mem};
+
+use phaseloop_executor::{Executor, Remote, RunMode, Spawner};
+use phaseloop_io::IoDriver;
+use phaseloop_timers::TimerDriver;
+
+use crate::Builder;
+
+/// Runs `future` on a new loop, then tears the loop down, so that nothing accepted is lost.
+///
+/// # Panics
+///
+/// If `future` does, once teardown has finished. Also if this thread has a loop already, or the
+/// process has no descriptors left for one.
+#[track_caller]
+pub fn block_on<F: Future>(future: F) -> F::Output {
+    Loop::builder().block_on(future)
+}
+
+/// This thread's event loop. A thread has at most one at a time.
+///
+/// While it exists, tasks and handles can be created on its thread, between runs too.
+///
+/// # Teardown
+///
+/// Dropping it cancels the referenced tasks and finishes their closes, then does the same for the
+/// unreferenced ones, then closes the handles that are left. Accepted bytes are sent, and `on_close`
+/// bodies run, within the [`Builder`]'s limits.
+///
+/// # Inside another loop
+///
+/// Have the host wait for [`as_fd`](AsFd::as_fd) to be readable, for at most
+/// [`next_timeout`](Self::next_timeout), and then call [`run`](Self::run) with [`RunMode::NoWait`].
+#[derive(Debug)]
+pub struct Loop {
+    // In the order in which they must be dropped.
+    executor: Executor,
+    drivers: Option<(TimerDriver, IoDriver)>,
+}
+
+impl Loop {
+    /// A loop with the default settings. This fails if the thread has one already.
+    pub fn new() -> io::Result<Self> {
+        Self::builder().build()
+    }
+
+    /// The settings for a loop.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    pub(crate) fn assemble(executor: Executor, timers: TimerDriver, io: IoDriver) -> Self {
+        Self { executor, drivers: Some((timers, io)) }
+    }
+
+    /// Runs the loop, and says whether it is still alive: `uv_run`.
+    ///
+    /// Tasks that are ready are polled first, outside any phase.
+    ///
+    /// # Panics
+    ///
+    /// If the loop is running already.
+    pub fn run(&self, mode: RunMode) -> bool {
+        self.executor.run(mode)
+    }
+
+    /// Runs the loop until `future` is ready and that turn has ended. Other tasks stay as they are,
+    /// for the next run.
+    ///
+    /// # Panics
+    ///
+    /// If `future` does, or the loop is running already.
+    #[track_caller]
+    pub fn block_on<F: Future>(&self, future: F) -> F::Output {
+        self.try_block_on(future).unwrap_or_else(|payload| std::panic::resume_unwind(payload))
+    }
+
+    #[track_caller]
+    pub(crate) fn try_block_on<F: Future>(&self, future: F) -> std::thread::Result<F::Output> {
+        self.executor.block_on(future)
+    }
+
+    /// How long a host may wait before it runs the loop again, or `None` for as long as it likes.
+    /// This can be short of the next deadline, but never past it.
+    pub fn next_timeout(&self) -> Option<Duration> {
+        self.executor.next_timeout()
+    }
+
+    /// A way to spawn on this loop from other threads.
+    pub fn remote(&self) -> Remote {
+        Remote::current()
+    }
+
+    /// This loop, for libraries that take one of `futures-task`'s spawners.
+    #[track_caller]
+    pub fn spawner(&self) -> Spawner {
+        Spawner::current()
+    }
+}
+
+/// One descriptor that turns readable when the loop has work: I/O, a wake from another thread, or a
+/// task that was spawned between runs. A run clears it.
+///
+/// From the first call on, [`RunMode::NoWait`] runs a turn even if nothing keeps the loop alive, since
+/// the host does.
+impl AsFd for Loop {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.executor.embed();
+        self.drivers.as_ref().expect("taken only by a drop").1.as_fd()
+    }
+}
+
+impl AsRawFd for Loop {
+    fn as_raw_fd(&self) -> RawFd {
+        self.as_fd().as_raw_fd()
+    }
+}
+
+impl Drop for Loop {
+    fn drop(&mut self) {
+        // `process::exit` drops thread-locals in the middle of a poll, and its hook needs the reactor.
+        if Executor::is_running() {
+            mem::forget(self.drivers.take());
+        }
+    }
+}

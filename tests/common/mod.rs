@@ -1,0 +1,105 @@
+//! What the tests share.
+#![allow(dead_code, unreachable_pub)]
+
+use std::cell::RefCell;
+use std::io::Read;
+use std::net;
+use std::process::{Command, Stdio};
+use std::rc::Rc;
+use std::time::Duration;
+
+use phaseloop::net::TcpStream;
+use phaseloop::{Builder, Loop, Phase};
+
+/// Far longer than anything takes on a busy machine, so that only a hang reaches it.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
+pub fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+/// What happened, in order.
+#[derive(Clone, Debug, Default)]
+pub struct Log(Rc<RefCell<Vec<String>>>);
+
+impl Log {
+    pub fn push(&self, event: impl ToString) {
+        self.0.borrow_mut().push(event.to_string());
+    }
+
+    /// Logs `"PHASE event"`.
+    pub fn push_with_phase(&self, event: impl std::fmt::Display) {
+        self.push(format_args!("{} {event}", Phase::current().map_or("-", Phase::name)));
+    }
+
+    pub fn take(&self) -> Vec<String> {
+        self.0.take()
+    }
+
+    /// A builder whose error hook writes to this log.
+    pub fn hooked(&self) -> Builder {
+        let log = self.clone();
+        Loop::builder().on_error(move |error| log.push(error))
+    }
+}
+
+/// Calls its closure when it is dropped.
+pub struct OnDrop<F: FnOnce()>(Option<F>);
+
+pub fn on_drop<F: FnOnce()>(action: F) -> OnDrop<F> {
+    OnDrop(Some(action))
+}
+
+impl<F: FnOnce()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        self.0.take().expect("dropped once")();
+    }
+}
+
+/// A connection over loopback: our end, and a blocking peer.
+pub fn connection() -> (TcpStream, net::TcpStream) {
+    let listener = net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let peer = net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    peer.set_read_timeout(Some(PATIENCE)).unwrap();
+    peer.set_write_timeout(Some(PATIENCE)).unwrap();
+    (TcpStream::from_std(listener.accept().unwrap().0).unwrap(), peer)
+}
+
+pub fn read_all(mut reader: impl Read) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    reader.read_to_end(&mut bytes).unwrap();
+    bytes
+}
+
+/// Bytes in which any loss, repeat or reordering shows.
+pub fn pattern(len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    fastrand::Rng::with_seed(len as u64).fill(&mut bytes);
+    bytes
+}
+
+/// Only meaningful in a test that runs [`alone`].
+pub fn open_descriptors() -> usize {
+    std::fs::read_dir("/dev/fd").unwrap().count()
+}
+
+const CHILD: &str = "PHASELOOP_TEST_CHILD";
+
+/// In the test's own process: a command that runs this one test again. In that child: `None`.
+pub fn rerun() -> Option<Command> {
+    std::env::var_os(CHILD).is_none().then(|| {
+        let test = std::thread::current().name().expect("a test's thread has its name").to_owned();
+        let mut command = Command::new(std::env::current_exe().unwrap());
+        command.args([&test, "--exact", "--nocapture", "--include-ignored"]).env(CHILD, "1");
+        command.stdin(Stdio::null());
+        command
+    })
+}
+
+/// Runs `test` in a process of its own, for a test that counts or changes what a process shares.
+pub fn alone(test: impl FnOnce()) {
+    let Some(mut command) = rerun() else { return test() };
+    let output = command.output().unwrap();
+    let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    assert!(output.status.success() && stdout.contains("1 passed"), "{}\n{stdout}{stderr}", output.status);
+}
