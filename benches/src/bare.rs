@@ -1,0 +1,45 @@
+//! An echo server with no runtime: the least that epoll and a call for each read and write cost.
+
+use std::convert::Infallible;
+use std::io::{self, Read, Write};
+use std::net::TcpStream;
+use std::os::fd::AsRawFd;
+
+use rustix::buffer::spare_capacity;
+use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
+
+use crate::fixtures::KIB;
+use crate::listen;
+
+pub fn echo() -> io::Result<Infallible> {
+    let listener = listen::tcp()?;
+    let poller = epoll::create(CreateFlags::CLOEXEC)?;
+    let key = |socket: &dyn AsRawFd| socket.as_raw_fd() as usize;
+    let data = |key: usize| EventData::new_u64(key as u64);
+    epoll::add(&poller, &listener, data(key(&listener)), EventFlags::IN)?;
+
+    let mut streams: Vec<Option<TcpStream>> = Vec::new();
+    let mut events = Vec::with_capacity(1024);
+    let mut buffer = vec![0; 64 * KIB];
+    loop {
+        epoll::wait(&poller, spare_capacity(&mut events), None)?;
+        for ready in events.drain(..).map(|event| event.data.u64() as usize) {
+            if ready == key(&listener) {
+                let (stream, _) = listener.accept()?;
+                let slot = key(&stream);
+                epoll::add(&poller, &stream, data(slot), EventFlags::IN)?;
+                streams.resize_with(streams.len().max(slot + 1), || None);
+                streams[slot] = Some(stream);
+            } else {
+                streams[ready].take_if(|stream| !matches!(echo_once(stream, &mut buffer), Ok(1..)));
+            }
+        }
+    }
+}
+
+/// The stream is blocking, which is safe here: it has input, and the client never stops reading.
+fn echo_once(stream: &mut TcpStream, buffer: &mut [u8]) -> io::Result<usize> {
+    let length = stream.read(buffer)?;
+    stream.write_all(&buffer[..length])?;
+    Ok(length)
+}

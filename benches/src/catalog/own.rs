@@ -1,0 +1,58 @@
+//! phaseloop against itself: at another size, or with other settings.
+
+use std::fmt::Display;
+use std::io;
+
+use phaseloop::Backend;
+
+use super::{at_sizes, counted};
+use crate::case::{Case, Entrant, Sides, Target};
+use crate::clients::{echoes, links};
+use crate::driver::{Driver, Unit};
+use crate::runtimes::phaseloop::{echo, observed, run, run_on, tasks};
+
+/// An item may cost half as much again as it does among a tenth as many.
+fn scaling(title: &str, full: Entrant, tenth: Entrant) -> Vec<Case> {
+    let sides = Sides::new(full, tenth.named("a tenth as many"));
+    vec![Case::new(title, Driver::job(Unit::CpuNanos), sides, Target::Ratio(1.0 / 1.5))]
+}
+
+pub fn timer_handles() -> Vec<Case> {
+    let [full, tenth] = [1_000_000, 100_000].map(|count| on!(phaseloop, handles::timers(count)));
+    scaling("Open and close 1,000,000 Timers", full, tenth)
+}
+
+pub fn file_polls() -> Vec<Case> {
+    let [full, tenth] = [10_000, 1000].map(|count| on!(phaseloop, handles::file_polls(count)));
+    scaling("Open and close 10,000 FsPolls", full, tenth)
+}
+
+pub fn inspect() -> Vec<Case> {
+    vec![
+        observation("Spawn 1,000", Driver::job(Unit::Nanos), || tasks::spawn_and_join::<0>(1000)),
+        observation("Wake, 500 pairs", Driver::job(Unit::Nanos), || tasks::wake(500, 100)),
+        observation("Echo, 64 connections", echoes(links::tcp, 64, 64), || echo::tcp(64)),
+    ]
+}
+
+/// Here a ratio is the factor that observing costs.
+fn observation<F, T>(name: &str, driver: Driver, workload: fn() -> F) -> Case
+where
+    F: Future<Output = io::Result<T>> + 'static,
+    T: Display + 'static,
+{
+    let off = Entrant::new("phaseloop", move || run(workload()));
+    let timing = Entrant::new("timing on", move || run(observed::with_timing(workload())));
+    let tracing = Entrant::new("tracing on", move || run(observed::with_tracing(workload())));
+    Case::new(format!("{name}, unobserved"), driver, Sides::new(off, timing), Target::None)
+        .against(tracing, Target::None)
+}
+
+pub fn backend() -> Vec<Case> {
+    at_sizes([1, 64, 1000], |connections| {
+        let title = format!("Echo on the default backend, {}", counted(connections, "connection"));
+        let plain = Entrant::new("Backend::Plain", || run_on(Backend::Plain, echo::tcp(64)));
+        let sides = Sides::new(on!(phaseloop, echo::tcp(64)), plain);
+        Case::new(title, echoes(links::tcp, connections, 64), sides, Target::None)
+    })
+}

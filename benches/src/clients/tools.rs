@@ -1,0 +1,79 @@
+//! Load from other people's tools: `wrk` and `redis-benchmark`.
+
+use std::io;
+use std::process::{Command, Output, Stdio};
+use std::thread;
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::driver::{Driver, Sample, Service, Unit};
+use crate::{ensure, slice};
+
+/// What a tool says it did.
+struct Report {
+    requests: usize,
+    service: Service,
+}
+
+pub fn wrk(connections: usize) -> Driver {
+    driver("wrk", move |mut wrk, address| {
+        let wrk = wrk
+            .args(["--threads=1", "--duration=1s", "--latency"])
+            .arg(format!("--connections={connections}"))
+            .arg(format!("http://{address}/"))
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()?;
+        // Its shortest run is a second, but when interrupted it reports at its next 0.1 s tick.
+        thread::sleep(slice::MEASURED);
+        kill_process(Pid::from_child(&wrk), Signal::INT)?;
+        read_report(wrk.wait_with_output()?, parse_wrk)
+    })
+}
+
+fn driver(
+    program: &'static str,
+    run: impl Fn(Command, &str) -> io::Result<Report> + Sync + 'static,
+) -> Driver {
+    let driver = Driver::client(Unit::CpuNanos, move |server| {
+        let address = server.read_line()?;
+        let before = server.cpu_time()?;
+        let report = run(Command::new(program), &address)?;
+        ensure(report.requests > 0, "no request was answered")?;
+        Ok(Sample {
+            cost: slice::nanos_each(server.cpu_time()? - before, report.requests),
+            service: Some(report.service),
+        })
+    });
+    driver.needing(program)
+}
+
+fn read_report(output: Output, parse: impl Fn(&str) -> Option<Report>) -> io::Result<Report> {
+    let [text, errors] =
+        [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    let report = parse(&text).filter(|_| output.status.success());
+    report.ok_or_else(|| io::Error::other(format!("the load tool said {text:?} and {errors:?}")))
+}
+
+fn parse_wrk(text: &str) -> Option<Report> {
+    if text.contains("Socket errors") || text.contains("Non-2xx") {
+        return None;
+    }
+    let word = |marker: &str, position: usize| {
+        let line = text.lines().find(|line| line.contains(marker))?;
+        line.split_whitespace().nth(position)
+    };
+    Some(Report {
+        requests: word(" requests in ", 0)?.parse().ok()?,
+        service: Service {
+            requests_per_second: word("Requests/sec:", 1)?.parse().ok()?,
+            p99_nanos: parse_nanos(word(" 99% ", 1)?)?,
+        },
+    })
+}
+
+fn parse_nanos(time: &str) -> Option<f64> {
+    [("us", 1e3), ("ms", 1e6), ("s", 1e9)]
+        .into_iter()
+        .find_map(|(unit, nanos)| Some(time.strip_suffix(unit)?.parse::<f64>().ok()? * nanos))
+}
