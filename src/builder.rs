@@ -92,7 +92,7 @@ impl Builder {
     }
 
     /// Which of the kernel's facilities to use. The default is what the environment variable
-    /// `PHASELOOP_BACKEND` says (`auto`, `plain` or `portable`), or else [`Backend::Auto`].
+    /// `PHASELOOP_BACKEND` says (`auto`, `uring`, `plain` or `portable`), or else [`Backend::Auto`].
     pub fn backend(mut self, backend: Backend) -> Self {
         self.backend = Some(backend);
         self
@@ -155,11 +155,12 @@ fn backend_from_environment() -> io::Result<Backend> {
     let name = env::var_os("PHASELOOP_BACKEND").unwrap_or_default();
     match name.to_str() {
         Some("" | "auto") => Ok(Backend::Auto),
+        Some("uring") => Ok(Backend::Uring),
         Some("plain") => Ok(Backend::Plain),
         Some("portable") => Ok(Backend::Portable),
         _ => {
             let message =
-                format!("PHASELOOP_BACKEND is {name:?}: expected auto, plain or portable");
+                format!("PHASELOOP_BACKEND is {name:?}: expected auto, uring, plain or portable");
             Err(io::Error::new(io::ErrorKind::InvalidInput, message))
         }
     }

@@ -21,7 +21,7 @@ pub use crate::pool::{Job, JobClass, Work};
 pub use crate::report::{copy_error, report_handler_error};
 pub use crate::request::Request;
 pub use crate::task::budget::{Cost, spend};
-pub use crate::task::{StopTrigger, spawn_internal};
+pub use crate::task::{PollMark, StopTrigger, spawn_internal};
 pub use crate::waiters::{Waiter, Waiters};
 
 /// The place in a program's source that created a task, a handle or a request.

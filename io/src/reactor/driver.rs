@@ -16,9 +16,11 @@ use crate::stream::{StreamLimits, Streams};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Backend {
-    /// The fastest that the kernel allows.
+    /// The fastest that the kernel allows. A loop that has become busy batches through io_uring.
     #[default]
     Auto,
+    /// io_uring from the first batch on. On a Linux that refuses it, building the loop fails.
+    Uring,
     /// Plain system calls only: no io_uring.
     Plain,
     /// Only what every Unix has: `polling`'s own wait, and SIGCHLD for children.
@@ -33,12 +35,15 @@ impl IoDriver {
     pub fn install(backend: Backend, limits: StreamLimits) -> io::Result<Self> {
         static EXIT_HOOK: Once = Once::new();
         EXIT_HOOK.call_once(|| crate::sys::at_exit(flush_at_exit));
+        let selector = Selector::new(backend)?;
         let reactor = Rc::new(Reactor {
             backend,
-            selector: Selector::new(backend)?,
+            streams: Streams::new(limits, backend, selector.as_fd())?,
+            selector,
             sources: RefCell::default(),
             batch: RefCell::default(),
-            streams: Streams::new(limits),
+            #[cfg(target_os = "linux")]
+            prepared: Default::default(),
             signals: Default::default(),
             #[cfg(target_os = "linux")]
             inotify: RefCell::default(),
@@ -104,7 +109,13 @@ impl Io for ThisThread {
     }
 
     fn dispatch_one(&self) -> bool {
-        let next = reactor().batch.borrow_mut().pop_front();
+        let reactor = reactor();
+        #[cfg(target_os = "linux")]
+        reactor.prepared.set(match reactor.prepared.get() {
+            0 => reactor.streams.read_ahead(&reactor.batch).saturating_sub(1),
+            prepared => prepared - 1,
+        });
+        let next = reactor.batch.borrow_mut().pop_front();
         next.map(|(source, ready)| source.dispatch(ready)).is_some()
     }
 

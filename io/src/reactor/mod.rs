@@ -24,13 +24,18 @@ pub(crate) use source::{Lent, Observer, Source, is_ready_now};
 use crate::signal::Hubs;
 use crate::stream::Streams;
 
+/// The events of one wait. Holding sources, not keys, keeps one from reaching a key's next owner.
+pub(crate) type Batch = VecDeque<(Rc<Source>, Ready)>;
+
 pub(crate) struct Reactor {
     pub(crate) backend: Backend,
     selector: Selector,
     /// The sources that are registered, by the key that the selector knows them by.
     sources: RefCell<Slab<Rc<Source>>>,
-    /// Holding sources, not keys, keeps an event from reaching a key's next owner.
-    batch: RefCell<VecDeque<(Rc<Source>, Ready)>>,
+    batch: RefCell<Batch>,
+    /// How many of the batch's first events have had their chance of a read ahead.
+    #[cfg(target_os = "linux")]
+    prepared: std::cell::Cell<usize>,
     pub(crate) streams: Streams,
     pub(crate) signals: Hubs,
     #[cfg(target_os = "linux")]

@@ -32,7 +32,7 @@ impl Selector {
         let poller = Poller::new()?;
         let waiting = match backend {
             #[cfg(target_os = "linux")]
-            Backend::Auto | Backend::Plain => {
+            Backend::Auto | Backend::Uring | Backend::Plain => {
                 Waiting::Epoll(super::epoll::Epoll::new(poller.as_fd())?)
             }
             _ => Waiting::Portable(RefCell::default()),

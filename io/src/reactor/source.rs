@@ -3,6 +3,7 @@
 //! Interest is added when someone first has to wait, and dropped only when an event finds nobody
 //! waiting. So a busy socket makes no `epoll_ctl` calls, and a neglected one cannot spin the loop.
 
+use std::any::Any;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -40,7 +41,7 @@ enum Readiness {
 }
 
 /// Something that acts on a source's events with no task to wake.
-pub(crate) trait Observer {
+pub(crate) trait Observer: Any {
     /// Gives what it still wants to hear of.
     fn on_ready(self: Rc<Self>, ready: Ready) -> Interest;
 }
@@ -60,8 +61,15 @@ impl Source {
         })
     }
 
-    pub(crate) fn set_observer<O: Observer + 'static>(&self, observer: &Rc<O>) {
+    pub(crate) fn set_observer<O: Observer>(&self, observer: &Rc<O>) {
         self.observer.get_or_init(|| Rc::<O>::downgrade(observer));
+    }
+
+    /// The observer, if it is an `O`.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn observer<O: Observer>(&self) -> Option<Rc<O>> {
+        let observer: Rc<dyn Any> = self.observer.get()?.upgrade()?;
+        observer.downcast().ok()
     }
 
     pub(crate) fn activate_while_reading(&self, link: &Link) {
@@ -89,6 +97,12 @@ impl Source {
             Some(fd) => use_it(fd.as_fd()),
             None => Err(Self::closed_error()),
         }
+    }
+
+    /// The descriptor, for a caller that needs several at once.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn fd(&self) -> Option<std::cell::Ref<'_, OwnedFd>> {
+        std::cell::Ref::filter_map(self.fd.borrow(), Option::as_deref).ok()
     }
 
     #[cold]

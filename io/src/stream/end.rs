@@ -30,7 +30,10 @@ impl StreamEnd {
         fd: io::Result<OwnedFd>,
         transport: Transport,
     ) -> Self {
-        Self::of(Handle::open(name, site, |link| Stream::new(link, fd, transport)))
+        let handle = Handle::open(name, site, |link| Stream::new(link, fd, transport));
+        let stream = handle.local();
+        stream.source.set_observer(&stream);
+        Self::of(handle)
     }
 
     /// [`open`](Self::open), for a descriptor that a user has had.
@@ -67,6 +70,7 @@ impl StreamEnd {
     ) -> Poll<io::Result<()>> {
         let stream = self.handle.get()?;
         let inbox = self.inbox.get_mut().unwrap_or_else(PoisonError::into_inner);
+        stream.deliver_read_ahead(inbox);
         if inbox.is_empty() {
             return stream.poll_read(cx, buf);
         }
@@ -79,7 +83,11 @@ impl StreamEnd {
     pub(crate) fn poll_fill_buf(&mut self, cx: &Context<'_>) -> Poll<io::Result<&[u8]>> {
         let inbox = self.inbox.get_mut().unwrap_or_else(PoisonError::into_inner);
         if inbox.is_empty() {
-            *inbox = ready!(self.handle.get()?.poll_read_buffer(cx))?;
+            let stream = self.handle.get()?;
+            stream.deliver_read_ahead(inbox);
+            if inbox.is_empty() {
+                *inbox = ready!(stream.poll_read_buffer(cx))?;
+            }
         }
         Poll::Ready(Ok(inbox.bytes()))
     }
@@ -90,7 +98,8 @@ impl StreamEnd {
     }
 
     pub(crate) fn try_read(&self, buf: &mut [u8]) -> io::Result<usize> {
-        let (stream, mut inbox) = (self.handle.get()?, self.inbox());
+        let stream = self.handle.get()?;
+        let mut inbox = self.inbox(&stream);
         if inbox.is_empty() {
             drop(inbox);
             return stream.try_read(buf);
@@ -106,11 +115,11 @@ impl StreamEnd {
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<usize>> {
         let stream = self.handle.get()?;
-        if self.inbox().is_empty() {
+        if self.inbox(&stream).is_empty() {
             return stream.poll_peek(cx, buf);
         }
         ready!(spend(cx, Cost::Check));
-        Poll::Ready(Ok(copy_out(&self.inbox(), buf)))
+        Poll::Ready(Ok(copy_out(&self.inbox(&stream), buf)))
     }
 
     pub(crate) fn poll_ready(
@@ -119,9 +128,11 @@ impl StreamEnd {
         interest: Interest,
     ) -> Poll<io::Result<Ready>> {
         let stream = self.handle.get()?;
-        let asks_the_kernel = self.inbox().is_empty() && stream.link.is_open();
+        let asks_the_kernel = || self.inbox(&stream).is_empty() && stream.link.is_open();
         let readable = match interest.is_readable() {
-            true if asks_the_kernel => stream.source.poll_ready(cx, Interest::READABLE)?.is_ready(),
+            true if asks_the_kernel() => {
+                stream.source.poll_ready(cx, Interest::READABLE)?.is_ready()
+            }
             true => spend(cx, Cost::Check).is_ready(),
             false => false,
         };
@@ -133,8 +144,10 @@ impl StreamEnd {
         }
     }
 
-    fn inbox(&self) -> MutexGuard<'_, Buffer> {
-        self.inbox.lock().unwrap_or_else(PoisonError::into_inner)
+    fn inbox(&self, stream: &Stream) -> MutexGuard<'_, Buffer> {
+        let mut inbox = self.inbox.lock().unwrap_or_else(PoisonError::into_inner);
+        stream.deliver_read_ahead(&mut inbox);
+        inbox
     }
 
     // ---- Writing ----
@@ -206,7 +219,7 @@ impl StreamEnd {
         let stream = self.handle.get()?;
         stream.send_queued();
         stream.check()?;
-        let (unread, unsent) = (self.inbox().len(), stream.queued());
+        let (unread, unsent) = (self.inbox(&stream).len(), stream.queued());
         if unread > 0 || unsent > 0 {
             let buffered = StillBuffered { stream: wrap(self), unread, unsent };
             return Err(io::Error::new(io::ErrorKind::WouldBlock, buffered));

@@ -4,10 +4,14 @@
 //! [`StreamEnd`] is the half that users hold, and `traits` turns a wrapper of one into a reader or a
 //! writer.
 
+#[cfg(target_os = "linux")]
+mod batch;
 mod buffer;
 mod close;
 mod end;
 mod read;
+#[cfg(target_os = "linux")]
+mod ring;
 mod shared;
 mod traits;
 mod transport;
@@ -24,13 +28,14 @@ use buffer::Buffer;
 pub use close::StreamLimits;
 pub use end::StillBuffered;
 pub(crate) use end::StreamEnd;
+use read::ReadAhead;
 pub(crate) use shared::Streams;
 pub(crate) use traits::{impl_descriptor, impl_read, impl_write};
 pub(crate) use transport::Transport;
 pub use write::Ending;
 use write::WriteSide;
 
-use crate::reactor::{Direction, Source};
+use crate::reactor::{Direction, Interest, Observer, Ready, Source};
 
 pub(crate) struct Stream {
     link: Link,
@@ -48,6 +53,7 @@ pub(crate) struct Stream {
     batching: Cell<bool>,
     write_side: RefCell<WriteSide>,
 
+    ahead: ReadAhead,
     saw_eof: Cell<bool>,
     /// Whether the user's half holds input that it has not consumed.
     has_unread: Cell<bool>,
@@ -68,6 +74,7 @@ impl Stream {
             listed: Cell::new(false),
             batching: Cell::new(transport.is_socket()),
             write_side: RefCell::new(WriteSide::Open),
+            ahead: ReadAhead::default(),
             saw_eof: Cell::new(false),
             has_unread: Cell::new(false),
         }
@@ -99,5 +106,17 @@ impl Stream {
         }
         self.link.error_was_seen();
         self.result()
+    }
+}
+
+impl Observer for Stream {
+    fn on_ready(self: Rc<Self>, ready: Ready) -> Interest {
+        if ready.is_readable() {
+            self.after_readable();
+        }
+        if ready.is_writable() {
+            self.send_queued();
+        }
+        Interest::new(false, self.queued() > 0)
     }
 }

@@ -12,7 +12,7 @@ use phaseloop_executor::raw::{Cost, spend};
 use rustix::net::Shutdown;
 
 use super::{Buffer, Stream, Transport};
-use crate::reactor::{Direction, Interest, Observer, Ready, Source, reactor};
+use crate::reactor::{Direction, Interest, Source, reactor};
 
 /// With this much queued, writes wait.
 const HIGH_WATER: usize = 64 << 10;
@@ -27,6 +27,13 @@ pub(super) enum WriteSide {
     Ended,
     /// The descriptor went before the FIN could.
     Destroyed,
+}
+
+/// What came of one offer to the kernel.
+pub(super) struct Sent {
+    made_room: bool,
+    beyond_outbox: usize,
+    error: Option<io::Error>,
 }
 
 impl Stream {
@@ -176,31 +183,39 @@ impl Stream {
             (queued, more) => write(&[&[IoSlice::new(queued)], more].concat()),
         };
         drop(outbox);
-        self.after_send(written)
+        let sent = self.note_sent(written);
+        let beyond_outbox = sent.beyond_outbox;
+        self.follow_up(sent);
+        beyond_outbox
     }
 
-    pub(super) fn after_send(self: &Rc<Self>, written: io::Result<usize>) -> usize {
-        let written = written.unwrap_or_else(|error| {
-            if error.kind() != io::ErrorKind::WouldBlock {
-                self.fail(error);
-            }
-            0
-        });
-        let queued = self.queued();
-        if written < queued {
+    /// Takes what the kernel took out of the outbox. This wakes nobody.
+    pub(super) fn note_sent(&self, written: io::Result<usize>) -> Sent {
+        let (written, error) = match written {
+            Ok(written) => (written, None),
+            Err(error) => (0, Some(error).filter(|it| it.kind() != io::ErrorKind::WouldBlock)),
+        };
+        let from_outbox = written.min(self.queued());
+        if from_outbox > 0 {
+            self.dequeue(from_outbox);
+        }
+        Sent { made_room: from_outbox > 0, beyond_outbox: written - from_outbox, error }
+    }
+
+    pub(super) fn follow_up(self: &Rc<Self>, sent: Sent) {
+        if let Some(error) = sent.error {
+            return self.fail(error);
+        }
+        if self.queued() > 0 {
             self.source.clear_ready(Interest::WRITABLE);
-            self.source.set_observer(self);
             if let Err(error) = self.source.watch(Interest::WRITABLE) {
-                self.fail(error);
-                return 0;
+                return self.fail(error);
             }
         }
-        if queued > 0 && written > 0 {
-            self.dequeue(written.min(queued));
+        if sent.made_room {
             self.source.wake(Direction::Write);
             self.end_if_sent();
         }
-        written.saturating_sub(queued)
     }
 
     pub(super) fn send_at_exit(&self) {
@@ -275,15 +290,6 @@ fn send_fin(socket: std::os::fd::BorrowedFd<'_>) -> io::Result<()> {
         // The connection is over. If that was not by agreement, the socket has the reason.
         Err(rustix::io::Errno::NOTCONN) => Ok(rustix::net::sockopt::socket_error(socket)??),
         result => Ok(result?),
-    }
-}
-
-impl Observer for Stream {
-    fn on_ready(self: Rc<Self>, ready: Ready) -> Interest {
-        if ready.is_writable() {
-            self.send_queued();
-        }
-        Interest::new(false, self.queued() > 0)
     }
 }
 

@@ -1,0 +1,121 @@
+//! A pass's reads in one system call, and its writes in another.
+//!
+//! The loop owns the buffers, so it can send many outboxes at once. It can also receive, just before
+//! it wakes them, for the tasks that are waiting in a read. Whatever is not done here is done by the
+//! plain system calls, which are the whole path where there is no io_uring.
+
+use std::cell::{Cell, Ref};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::rc::Rc;
+
+use super::Stream;
+use super::buffer::BufferPool;
+use super::ring::{Bytes, MOST_AT_ONCE, Ring, Transfer};
+use crate::reactor::Backend;
+
+/// Below this many operations, plain calls are as cheap.
+const FEWEST: usize = 3;
+/// A ring costs about what this many operations save, so a short program makes none.
+const WARM_UP: usize = 4096;
+
+pub(super) struct Batcher(Cell<State>);
+
+#[derive(Default)]
+enum State {
+    /// A ring is made after this many more operations. The descriptor only holds its place, so that
+    /// the loop's count of them stays the same.
+    Cold(usize, OwnedFd),
+    Ready(Box<Ring>),
+    /// The kernel has refused. The descriptor is still there, for the same reason.
+    Refused(#[allow(dead_code)] OwnedFd),
+    #[default]
+    Off,
+}
+
+impl Batcher {
+    pub(super) const MOST_AT_ONCE: usize = MOST_AT_ONCE;
+
+    pub(super) fn new(backend: Backend, any_descriptor: BorrowedFd<'_>) -> io::Result<Self> {
+        Ok(Self(Cell::new(match backend {
+            Backend::Auto => State::Cold(WARM_UP, any_descriptor.try_clone_to_owned()?),
+            Backend::Uring => State::Ready(Ring::new().map_err(|cause| {
+                io::Error::new(cause.kind(), format!("io_uring is not available: {cause}"))
+            })?),
+            Backend::Plain | Backend::Portable => State::Off,
+        })))
+    }
+
+    /// Whether this many operations should go through the ring.
+    pub(super) fn is_worthwhile_for(&self, operations: usize) -> bool {
+        if operations < FEWEST {
+            return false;
+        }
+        let state = match self.0.take() {
+            State::Cold(left, place) if left > operations => State::Cold(left - operations, place),
+            State::Cold(_, place) => Ring::new().map_or(State::Refused(place), State::Ready),
+            state => state,
+        };
+        let is_ready = matches!(state, State::Ready(_));
+        self.0.set(state);
+        is_ready
+    }
+
+    /// Offers the kernel each stream's outbox.
+    pub(super) fn send(&self, streams: &[Rc<Stream>]) {
+        let lent: Vec<_> = streams.iter().map(|it| (it.source.fd(), it.outbox.borrow())).collect();
+        let results = self.run(lent.iter().map(|(socket, outbox)| {
+            let socket = socket.as_ref().filter(|_| !outbox.is_empty());
+            socket.map(|socket| (socket.as_fd(), Bytes::Send(outbox.bytes())))
+        }));
+        drop(lent);
+        // Every outbox is brought up to date before any waker, which could write, is called.
+        let sent: Vec<_> = streams
+            .iter()
+            .zip(results)
+            .map(|(it, result)| result.map(|result| it.note_sent(result)))
+            .collect();
+        for (stream, sent) in streams.iter().zip(sent) {
+            match sent {
+                Some(sent) => stream.follow_up(sent),
+                None => stream.send_queued(),
+            }
+        }
+    }
+
+    /// Receives for each stream, as much as its waiting read has asked for.
+    pub(super) fn receive(&self, readers: &[(Rc<Stream>, usize)], pool: &BufferPool) {
+        let sockets: Vec<Option<Ref<'_, OwnedFd>>> =
+            readers.iter().map(|(it, _)| it.source.fd()).collect();
+        let mut buffers: Vec<_> = readers.iter().map(|_| pool.take()).collect();
+        let wanted = readers.iter().map(|(_, wanted)| *wanted);
+        let results = self.run(sockets.iter().zip(&mut buffers).zip(wanted).map(
+            |((socket, buffer), wanted)| {
+                socket.as_ref().map(|socket| (socket.as_fd(), Bytes::Receive(buffer, wanted)))
+            },
+        ));
+        drop(sockets);
+        for (((stream, wanted), bytes), result) in readers.iter().zip(buffers).zip(results) {
+            if let Some(unused) = stream.keep_read_ahead(*wanted, bytes, result) {
+                pool.give(unused);
+            }
+        }
+    }
+
+    /// Gives a result for each operation that there was and that was tried.
+    fn run<'a>(
+        &self,
+        operations: impl Iterator<Item = Option<(BorrowedFd<'a>, Bytes<'a>)>>,
+    ) -> Vec<Option<io::Result<usize>>> {
+        let mut transfers: Vec<_> =
+            operations.map(|it| it.map(|(socket, bytes)| Transfer { socket, bytes })).collect();
+        let mut results: Vec<_> = transfers.iter().map(|_| None).collect();
+        self.0.set(match self.0.take() {
+            State::Ready(ring) => {
+                ring.run(&mut transfers, &mut results).map_or(State::Off, State::Ready)
+            }
+            state => state,
+        });
+        results
+    }
+}
