@@ -1,21 +1,21 @@
 //! The loop's clock, which follows real time unless a test pauses it.
 
 use std::cell::Cell;
-use std::time::{Duration, Instant as RealInstant};
+use std::time::Duration;
 
 use phaseloop_executor::driver::{Clock, nudge_host};
 use phaseloop_executor::phase::Phase;
 use phaseloop_executor::raw::Key;
 
-use crate::Instant;
 use crate::queue::with_queue;
+use crate::{Instant, monotonic};
 
 #[derive(Clone, Copy)]
 enum Mode {
     Real,
     Paused(Instant),
     /// Running again, from this reading at this real moment.
-    Resumed(Instant, RealInstant),
+    Resumed(Instant, Instant),
 }
 
 thread_local! {
@@ -24,34 +24,36 @@ thread_local! {
 
 #[inline]
 pub(crate) fn now() -> Instant {
-    match MODE.get() {
-        Mode::Real => RealInstant::now().into(),
-        _ => reading_at(RealInstant::now()),
-    }
+    reading_at(real_now())
+}
+
+#[inline]
+pub(crate) fn real_now() -> Instant {
+    Instant(monotonic::now())
 }
 
 #[inline]
 pub(crate) fn now_on(clock: Clock) -> Instant {
     match clock {
         Clock::Loop => now(),
-        Clock::Real => RealInstant::now().into(),
+        Clock::Real => real_now(),
     }
 }
 
 /// What the clock reads at a real moment.
 #[inline]
-pub(crate) fn reading_at(real: RealInstant) -> Instant {
+pub(crate) fn reading_at(real: Instant) -> Instant {
     match MODE.get() {
-        Mode::Real => real.into(),
+        Mode::Real => real,
         Mode::Paused(reading) => reading,
         Mode::Resumed(reading, since) => reading + (real - since),
     }
 }
 
 /// The real moment at which the clock will read `reading`. A paused one never will.
-pub(crate) fn real_moment_of(reading: Instant) -> Option<RealInstant> {
+pub(crate) fn real_moment_of(reading: Instant) -> Option<Instant> {
     match MODE.get() {
-        Mode::Real => Some(reading.into()),
+        Mode::Real => Some(reading),
         Mode::Paused(_) => None,
         Mode::Resumed(from, since) => since.checked_add(reading - from),
     }
@@ -100,7 +102,7 @@ pub fn pause() {
 #[track_caller]
 pub fn resume() {
     assert!(is_paused(), "the clock is not paused, so it cannot be resumed");
-    MODE.set(Mode::Resumed(now(), RealInstant::now()));
+    MODE.set(Mode::Resumed(now(), real_now()));
     nudge_host();
 }
 

@@ -3,15 +3,17 @@
 use std::ops::{Add, AddAssign, Sub, SubAssign};
 use std::time::Duration;
 
-/// About 35,000 years, which is for ever and still far from overflowing.
-const LONGEST: Duration = Duration::from_secs(1 << 40);
+use crate::monotonic;
 
-/// A moment on the loop's clock. It is [`std::time::Instant`], except that [`pause`](crate::pause)
-/// stops it and that adding a huge duration saturates.
+/// A moment on the loop's clock. It is like [`std::time::Instant`], except that
+/// [`pause`](crate::pause) stops it and that adding a huge duration saturates, some 290 years on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Instant(std::time::Instant);
+pub struct Instant(pub(crate) i64);
 
 impl Instant {
+    /// Where deadlines saturate. It never comes.
+    pub(crate) const NEVER: Self = Self(i64::MAX);
+
     /// The time now. On a thread with no loop this is real time.
     #[inline]
     pub fn now() -> Self {
@@ -21,19 +23,19 @@ impl Instant {
     /// The same moment.
     #[inline]
     pub fn from_std(instant: std::time::Instant) -> Self {
-        Self(instant)
+        Self(monotonic::from_std(instant))
     }
 
     /// The same moment.
     #[inline]
     pub fn into_std(self) -> std::time::Instant {
-        self.0
+        monotonic::to_std(self.0)
     }
 
     /// The time since `earlier`, or zero if that is later.
     #[inline]
     pub fn duration_since(&self, earlier: Self) -> Duration {
-        self.0.saturating_duration_since(earlier.0)
+        self.checked_duration_since(earlier).unwrap_or_default()
     }
 
     /// The same as [`duration_since`](Self::duration_since).
@@ -43,7 +45,7 @@ impl Instant {
 
     /// The time since `earlier`, unless that is later.
     pub fn checked_duration_since(&self, earlier: Self) -> Option<Duration> {
-        self.0.checked_duration_since(earlier.0)
+        (*self >= earlier).then(|| Duration::from_nanos(self.0.abs_diff(earlier.0)))
     }
 
     /// The time since this moment, or zero if it is yet to come.
@@ -52,25 +54,26 @@ impl Instant {
     }
 
     /// The moment `duration` later, if there is one.
+    #[inline]
     pub fn checked_add(&self, duration: Duration) -> Option<Self> {
-        self.0.checked_add(duration).map(Self)
+        self.0.checked_add_unsigned(duration.as_nanos().try_into().ok()?).map(Self)
     }
 
     /// The moment `duration` earlier, if there is one.
     pub fn checked_sub(&self, duration: Duration) -> Option<Self> {
-        self.0.checked_sub(duration).map(Self)
+        self.0.checked_sub_unsigned(duration.as_nanos().try_into().ok()?).map(Self)
     }
 }
 
 impl From<std::time::Instant> for Instant {
     fn from(instant: std::time::Instant) -> Self {
-        Self(instant)
+        Self::from_std(instant)
     }
 }
 
 impl From<Instant> for std::time::Instant {
     fn from(instant: Instant) -> Self {
-        instant.0
+        instant.into_std()
     }
 }
 
@@ -79,7 +82,7 @@ impl Add<Duration> for Instant {
 
     #[inline]
     fn add(self, duration: Duration) -> Self {
-        self.checked_add(duration.min(LONGEST)).unwrap_or(self)
+        self.checked_add(duration).unwrap_or(Self::NEVER)
     }
 }
 
@@ -93,7 +96,7 @@ impl Sub<Duration> for Instant {
     type Output = Self;
 
     fn sub(self, duration: Duration) -> Self {
-        Self(self.0 - duration)
+        self.checked_sub(duration).unwrap_or(Self(i64::MIN))
     }
 }
 

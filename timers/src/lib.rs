@@ -6,6 +6,7 @@ mod clock;
 mod driver;
 mod instant;
 mod interval;
+mod monotonic;
 mod queue;
 mod sleep;
 mod timeout;

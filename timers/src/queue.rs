@@ -9,7 +9,6 @@
 use std::cell::RefCell;
 use std::mem::ManuallyDrop;
 use std::rc::Rc;
-use std::time::{Duration, Instant as RealInstant};
 
 use phaseloop_executor::driver::{Clock, Wait, nudge_host};
 use phaseloop_executor::inspect::RequestInfo;
@@ -19,10 +18,7 @@ use slab::Slab;
 use crate::sleep::Label;
 use crate::timer::TimerState;
 use crate::wheel::{Item, Wheel};
-use crate::{Instant, clock};
-
-/// Deadlines saturate here, 584 years on, and then never come.
-const NEVER: u64 = u64::MAX;
+use crate::{Instant, clock, monotonic};
 
 thread_local! {
     // No destructor, so that a `Loop` in another thread-local can be dropped in either order.
@@ -40,9 +36,6 @@ pub(crate) fn replace_queue(new: Option<Queue>) -> Option<Queue> {
 }
 
 pub(crate) struct Queue {
-    /// The wheels count nanoseconds from here.
-    origin: Instant,
-    coarse_origin: Duration,
     /// Each clock's cached reading and wheel.
     now: [Instant; 2],
     wheels: [Wheel; 2],
@@ -52,7 +45,7 @@ pub(crate) struct Queue {
 }
 
 pub(crate) struct Entry {
-    deadline: u64,
+    deadline: Instant,
     serial: u64,
     clock: Clock,
     stage: Stage,
@@ -79,25 +72,12 @@ pub(crate) enum Due {
 
 impl Queue {
     pub(crate) fn new() -> Self {
-        let origin = Instant::from(RealInstant::now());
         Self {
-            origin,
-            coarse_origin: coarse_now().unwrap_or_default(),
-            now: [origin; 2],
+            now: [clock::real_now(); 2],
             wheels: [Wheel::new(), Wheel::new()],
             entries: Slab::new(),
             batch: Vec::new(),
         }
-    }
-
-    #[inline]
-    pub(crate) fn nanos(&self, instant: Instant) -> u64 {
-        let since = instant - self.origin;
-        since.as_secs().saturating_mul(1_000_000_000).saturating_add(since.subsec_nanos().into())
-    }
-
-    fn instant(&self, nanos: u64) -> Instant {
-        self.origin + Duration::from_nanos(nanos)
     }
 
     pub(crate) fn turn_time(&self) -> Instant {
@@ -105,8 +85,8 @@ impl Queue {
     }
 
     pub(crate) fn refresh(&mut self) {
-        let real = RealInstant::now();
-        self.now[Clock::Real as usize] = real.into();
+        let real = clock::real_now();
+        self.now[Clock::Real as usize] = real;
         self.now[Clock::Loop as usize] = clock::reading_at(real);
     }
 
@@ -114,13 +94,13 @@ impl Queue {
     pub(crate) fn arm(
         &mut self,
         clock: Clock,
-        deadline: u64,
+        deadline: Instant,
         serial: u64,
         target: Target,
     ) -> usize {
         let slot =
             self.entries.insert(Entry { deadline, serial, clock, stage: Stage::Waiting, target });
-        self.wheels[clock as usize].insert(Item { deadline, id: slot as u32 });
+        self.wheels[clock as usize].insert(Item { deadline: on_wheel(deadline), id: slot as u32 });
         nudge_host();
         slot
     }
@@ -151,26 +131,17 @@ impl Queue {
     /// Whether a sleep that has not been armed can end at once: its deadline has passed, and it
     /// would overtake no timer that has yet to fire.
     #[inline]
-    pub(crate) fn can_skip(&mut self, clock: Clock, deadline: u64) -> bool {
-        !self.is_far_off(deadline) && self.has_passed_alone(clock, deadline)
+    pub(crate) fn can_skip(&mut self, clock: Clock, deadline: Instant) -> bool {
+        let is_far_off = clock::is_real() && deadline.0 > monotonic::no_earlier_than_now();
+        !is_far_off && self.has_passed_alone(clock, deadline)
     }
 
-    /// Settles most cases with the kernel's coarse clock, which is several times cheaper to read.
-    #[inline]
-    fn is_far_off(&self, deadline: u64) -> bool {
-        /// Two ticks of the slowest kernel.
-        const COARSENESS: Duration = Duration::from_millis(20);
-        let latest =
-            |coarse: Duration| (coarse + COARSENESS - self.coarse_origin).as_nanos() as u64;
-        clock::is_real() && coarse_now().is_some_and(|coarse| deadline > latest(coarse))
-    }
-
-    fn has_passed_alone(&mut self, clock: Clock, deadline: u64) -> bool {
+    fn has_passed_alone(&mut self, clock: Clock, deadline: Instant) -> bool {
         let wheel = &self.wheels[clock as usize];
-        deadline <= self.nanos(clock::now_on(clock))
+        deadline <= clock::now_on(clock)
             && self.batch.is_empty()
             && !wheel.has_due()
-            && wheel.earliest().is_none_or(|next| next > deadline)
+            && wheel.earliest().is_none_or(|next| next > on_wheel(deadline))
     }
 
     /// Brings both wheels up to their cached clocks. True if anything is due.
@@ -179,7 +150,7 @@ impl Queue {
         let mut any_due = false;
         for clock in 0..self.wheels.len() {
             if !self.wheels[clock].is_empty() {
-                let now = self.nanos(self.now[clock]).min(NEVER - 1);
+                let now = on_wheel(self.now[clock]).min(on_wheel(Instant::NEVER) - 1);
                 self.wheels[clock].advance(now);
                 any_due |= self.wheels[clock].has_due();
             }
@@ -188,8 +159,8 @@ impl Queue {
     }
 
     pub(crate) fn earliest(&self, clock: Clock) -> Option<Instant> {
-        let nanos = self.wheels[clock as usize].earliest()?;
-        (nanos != NEVER).then(|| self.instant(nanos))
+        let earliest = self.wheels[clock as usize].earliest();
+        earliest.map(off_wheel).filter(|deadline| *deadline != Instant::NEVER)
     }
 
     pub(crate) fn next_deadline(&mut self) -> Wait {
@@ -197,8 +168,12 @@ impl Queue {
             return Wait::No;
         }
         let on_loop_clock = self.earliest(Clock::Loop).and_then(clock::real_moment_of);
-        let in_real_time = self.earliest(Clock::Real).map(Instant::into_std);
-        on_loop_clock.into_iter().chain(in_real_time).min().map_or(Wait::Forever, Wait::Until)
+        let in_real_time = self.earliest(Clock::Real);
+        on_loop_clock
+            .into_iter()
+            .chain(in_real_time)
+            .min()
+            .map_or(Wait::Forever, |deadline| Wait::Until(deadline.into()))
     }
 
     pub(crate) fn collect_due(&mut self) {
@@ -237,8 +212,8 @@ impl Queue {
     pub(crate) fn describe_deadline(&self, slot: usize) -> String {
         let Entry { deadline, clock, .. } = self.entries[slot];
         match deadline {
-            NEVER => "never due".to_owned(),
-            _ => format!("due in {:.1?}", self.instant(deadline) - clock::now_on(clock)),
+            Instant::NEVER => "never due".to_owned(),
+            _ => format!("due in {:.1?}", deadline - clock::now_on(clock)),
         }
     }
 
@@ -257,14 +232,12 @@ impl Queue {
     }
 }
 
-#[cfg(target_os = "linux")]
+/// The wheels count from 0, and instants from `i64::MIN`.
 #[inline]
-fn coarse_now() -> Option<Duration> {
-    let time = rustix::time::clock_gettime(rustix::time::ClockId::MonotonicCoarse);
-    Some(Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
+fn on_wheel(instant: Instant) -> u64 {
+    instant.0.abs_diff(i64::MIN)
 }
 
-#[cfg(not(target_os = "linux"))]
-fn coarse_now() -> Option<Duration> {
-    None
+fn off_wheel(time: u64) -> Instant {
+    Instant(i64::MIN.wrapping_add_unsigned(time))
 }

@@ -105,15 +105,15 @@ impl Sleep {
         let Target::Sleep { waiter, .. } = with_queue(|queue| queue.remove(slot)).target else {
             unreachable!("a sleep keeps its slot");
         };
-        this.arm(with_queue(|queue| queue.nanos(deadline)), waiter);
+        this.arm(waiter);
     }
 
     #[inline]
-    fn arm(&mut self, deadline: u64, waiter: Option<Waiter>) {
+    fn arm(&mut self, waiter: Option<Waiter>) {
         let (kind, site) = (self.label, self.site);
         let target =
             Target::Sleep { waiter, kind, site, request: Request::unless_in_task(kind, site) };
-        let slot = with_queue(|queue| queue.arm(self.clock, deadline, self.serial, target));
+        let slot = with_queue(|queue| queue.arm(self.clock, self.deadline, self.serial, target));
         self.stage = Stage::Armed(Key::new(slot));
     }
 }
@@ -127,12 +127,10 @@ impl Future for Sleep {
         match this.stage {
             Stage::Unarmed { must_wait } => {
                 Key::expect_loop();
-                let (deadline, can_skip) = with_queue(|queue| {
-                    let deadline = queue.nanos(this.deadline);
-                    (deadline, !must_wait && queue.can_skip(this.clock, deadline))
-                });
+                let can_skip =
+                    !must_wait && with_queue(|queue| queue.can_skip(this.clock, this.deadline));
                 if !can_skip || spend(cx, Cost::Check).is_pending() {
-                    this.arm(deadline, Some(Waiter::new(cx.waker())));
+                    this.arm(Some(Waiter::new(cx.waker())));
                     return Poll::Pending;
                 }
             }

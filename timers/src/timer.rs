@@ -94,9 +94,7 @@ impl TimerState {
     fn arm(self: &Rc<Self>, deadline: Instant) {
         if self.link.is_open() {
             let target = Target::Timer(self.clone());
-            let slot = with_queue(|queue| {
-                queue.arm(Clock::Loop, queue.nanos(deadline), next_serial(), target)
-            });
+            let slot = with_queue(|queue| queue.arm(Clock::Loop, deadline, next_serial(), target));
             self.slot.set(Some(slot));
             self.link.set_active(true);
         }

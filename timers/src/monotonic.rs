@@ -1,0 +1,80 @@
+//! Real time, as a plain number of nanoseconds. Arithmetic on std's `Instant` costs half as much
+//! again as reading the clock does, which is too much for a timeout around every operation.
+
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use system::anchor;
+pub(crate) use system::{no_earlier_than_now, now};
+
+/// One moment, on std's clock and on ours.
+static ANCHOR: LazyLock<(Instant, i64)> = LazyLock::new(anchor);
+
+pub(crate) fn from_std(instant: Instant) -> i64 {
+    let (anchor, at_anchor) = *ANCHOR;
+    let nanos = |duration: Duration| duration.as_nanos().try_into().unwrap_or(u64::MAX);
+    match instant.checked_duration_since(anchor) {
+        Some(after) => at_anchor.saturating_add_unsigned(nanos(after)),
+        None => at_anchor.saturating_sub_unsigned(nanos(anchor - instant)),
+    }
+}
+
+pub(crate) fn to_std(time: i64) -> Instant {
+    let (anchor, at_anchor) = *ANCHOR;
+    let distance = Duration::from_nanos(time.abs_diff(at_anchor));
+    if time >= at_anchor { anchor + distance } else { anchor - distance }
+}
+
+#[cfg(target_os = "linux")]
+mod system {
+    use std::time::Instant;
+
+    use rustix::time::{ClockId, clock_gettime};
+
+    /// Two ticks of the slowest kernel.
+    const COARSENESS: i64 = 20_000_000;
+
+    #[inline]
+    fn read(clock: ClockId) -> i64 {
+        let time = clock_gettime(clock);
+        time.tv_sec * 1_000_000_000 + time.tv_nsec
+    }
+
+    /// The clock that std reads too.
+    #[inline]
+    pub(crate) fn now() -> i64 {
+        read(ClockId::Monotonic)
+    }
+
+    /// A bound on [`now`] that is several times cheaper to read.
+    #[inline]
+    pub(crate) fn no_earlier_than_now() -> i64 {
+        read(ClockId::MonotonicCoarse) + COARSENESS
+    }
+
+    /// std's reading cannot be seen, so it is pinned between two of ours, as tightly as a few tries
+    /// allow. Taking the later one errs by nanoseconds, and towards never being early.
+    pub(super) fn anchor() -> (Instant, i64) {
+        let tries = (0..16).map(|_| (now(), Instant::now(), now()));
+        let (_, std, after) =
+            tries.min_by_key(|(before, _, after)| after - before).expect("16 tries");
+        (std, after)
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod system {
+    use std::time::Instant;
+
+    pub(crate) fn now() -> i64 {
+        super::from_std(Instant::now())
+    }
+
+    pub(crate) fn no_earlier_than_now() -> i64 {
+        i64::MAX
+    }
+
+    pub(super) fn anchor() -> (Instant, i64) {
+        (Instant::now(), 0)
+    }
+}
