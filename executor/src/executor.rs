@@ -9,6 +9,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use crate::driver::{Io, Timers};
+use crate::key::LoopId;
 use crate::pool::Pool;
 use crate::remote::{Mailbox, registry};
 use crate::report::LoopError;
@@ -55,7 +56,7 @@ impl Executor {
         let problem = if Self::is_running() {
             "this thread is already running a phaseloop loop: a run cannot be nested inside a \
              task, so await the future instead"
-        } else if state().exists() {
+        } else if state().exists() || state().tearing_down.get() {
             "this thread already has a phaseloop loop: use that one, or drop it first"
         } else {
             return Ok(());
@@ -134,7 +135,8 @@ impl Drop for Executor {
         let state = state();
         let torn_down =
             panic::catch_unwind(AssertUnwindSafe(|| state.tear_down(self.cleanup_limit)));
-        registry().deregister(state.id.get());
+        // First, so that whatever is dropped from here on finds its loop gone.
+        registry().deregister(state.id.replace(LoopId::NONE));
         state.clear();
         if let Err(payload) = torn_down
             && !std::thread::panicking()

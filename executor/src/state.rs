@@ -122,8 +122,6 @@ impl LoopState {
 
     /// Frees all that the loop had, and leaves the thread ready for another.
     pub(crate) fn clear(&self) {
-        // First, so that whatever is dropped below finds its loop gone.
-        self.id.set(LoopId::NONE);
         self.embedded.set(false);
         self.sets.clear();
         self.handles.clear();

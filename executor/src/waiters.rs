@@ -127,7 +127,8 @@ impl Waiters {
     #[inline]
     pub(crate) fn drain(&self, mut each: impl FnMut(Waiter)) {
         let first = self.first.take();
-        let rest = (!self.rest.borrow().is_empty()).then(|| self.rest.take());
+        let has_rest = !self.rest.borrow().is_empty();
+        let rest = has_rest.then(|| self.rest.take());
         if let Some((_, waiter)) = first {
             each(waiter);
         }

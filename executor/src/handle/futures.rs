@@ -112,13 +112,15 @@ struct Watch {
     outcome: Result<Arc<Outcome>, Unreachable>,
     /// Its key among the handle's waiters.
     waiting_as: Option<u64>,
+    /// The member of the handle that it has excused from being waited for.
+    excused: Option<u64>,
     /// Its place on the closing queue, once the close has finished.
     place: Place,
 }
 
 impl Watch {
     fn new(outcome: Result<Arc<Outcome>, Unreachable>) -> Self {
-        Self { outcome, waiting_as: None, place: Place::default() }
+        Self { outcome, waiting_as: None, excused: None, place: Place::default() }
     }
 
     fn poll(&mut self, cx: &Context<'_>) -> Poll<Result<&Outcome, Unreachable>> {
@@ -128,7 +130,7 @@ impl Watch {
         if let Some(link) = outcome.link().filter(|_| !outcome.is_finished()) {
             let key = *self.waiting_as.get_or_insert_with(|| state.next_serial());
             link.ties().close.waiters.insert(key, Waiter::new(cx.waker()));
-            link.excuse_current_task();
+            self.excused = self.excused.or_else(|| link.excuse_current_task());
             return Poll::Pending;
         }
         // Anyone can wake a task, so being polled proves nothing about the phase.
@@ -149,9 +151,11 @@ impl Watch {
 impl Drop for Watch {
     fn drop(&mut self) {
         if let (Some(key), Ok(outcome)) = (self.waiting_as, self.outcome.clone()) {
+            let excused = self.excused;
             outcome.key.on_loop(move |_| {
                 if let Some(link) = outcome.link() {
                     link.ties().close.waiters.remove(key);
+                    excused.into_iter().for_each(|member| link.recall(member));
                 }
             });
         }

@@ -13,6 +13,7 @@ use crate::key::Key;
 use crate::phase::pending::Undelivered;
 use crate::raw::Site;
 use crate::state::{recount, state};
+use crate::task::PollMark;
 
 /// A kind's way to its loop. It is cheap to clone, and stays on the loop's thread.
 #[derive(Clone)]
@@ -27,6 +28,8 @@ struct Entry {
     life: Cell<Life>,
     owners: Cell<u32>,
     active: Cell<bool>,
+    /// Set if it is active only for as long as this poll's wait stands.
+    waited_in: Cell<Option<PollMark>>,
     referenced: Cell<bool>,
     follows_tasks: Cell<bool>,
     ticks: Ticks,
@@ -49,6 +52,14 @@ pub(crate) enum Life {
     Closed,
 }
 
+/// How a handle keeps the loop alive.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Hold {
+    None,
+    WhileWaited,
+    Firm,
+}
+
 impl Link {
     pub(super) fn new(key: Key, name: &'static str, site: Site, internal: bool) -> Self {
         Self(Rc::new(Entry {
@@ -60,6 +71,7 @@ impl Link {
             life: Cell::new(Life::Open),
             owners: Cell::new(0),
             active: Cell::new(false),
+            waited_in: Cell::new(None),
             referenced: Cell::new(!internal),
             follows_tasks: Cell::new(false),
             ticks: Ticks::default(),
@@ -71,8 +83,23 @@ impl Link {
     /// keeps the loop alive. One that is closing stays inactive.
     #[inline]
     pub fn set_active(&self, active: bool) {
-        if self.0.active.get() != active && self.is_open() {
-            self.change(|entry| entry.active.set(active));
+        self.set_activity(active, None);
+    }
+
+    /// Makes the handle active for a `poll_*` method that has to wait. That lapses by itself if the
+    /// task gives up, or ends.
+    #[inline]
+    pub fn set_active_while_waiting(&self) {
+        self.set_activity(true, PollMark::now());
+    }
+
+    #[inline]
+    fn set_activity(&self, active: bool, waited_in: Option<PollMark>) {
+        if self.is_open() {
+            self.change(|entry| {
+                entry.active.set(active);
+                entry.waited_in.set(waited_in);
+            });
         }
     }
 
@@ -81,7 +108,7 @@ impl Link {
         if self.0.follows_tasks.get() {
             return self.is_open() && self.task_count() > 0;
         }
-        self.0.active.get()
+        self.0.active.get() && self.0.waited_in.get().is_none_or(PollMark::is_latest)
     }
 
     /// Sets whether the handle keeps the loop alive while it is active.
@@ -117,22 +144,33 @@ impl Link {
         self.change(|entry| {
             entry.life.set(life);
             entry.active.set(false);
+            entry.waited_in.set(None);
         });
     }
 
     #[inline]
     fn change(&self, change: impl FnOnce(&Entry)) {
-        let held = self.holds_the_loop();
+        let before = self.hold();
         change(&self.0);
-        if self.0.key.loop_id().is_current() {
-            recount(&state().handles.holding, held, self.holds_the_loop());
+        let (after, handles) = (self.hold(), &state().handles);
+        if before != after && self.0.key.loop_id().is_current() {
+            recount(&handles.holding, before == Hold::Firm, after == Hold::Firm);
+            recount(&handles.waited_on, before == Hold::WhileWaited, after == Hold::WhileWaited);
         }
     }
 
     /// A queued handle is the closing queue's to count, since a batch leaves it as its pass starts.
     #[inline]
-    fn holds_the_loop(&self) -> bool {
-        self.0.active.get() && self.0.referenced.get() || self.life() == Life::Draining
+    fn hold(&self) -> Hold {
+        match self.0.active.get() && self.0.referenced.get() {
+            true if self.0.waited_in.get().is_some() => Hold::WhileWaited,
+            false if self.life() != Life::Draining => Hold::None,
+            _ => Hold::Firm,
+        }
+    }
+
+    pub(super) fn holds_the_loop(&self) -> bool {
+        self.hold() == Hold::Firm || self.hold() == Hold::WhileWaited && self.is_active()
     }
 
     pub(super) fn gain_owner(&self) {

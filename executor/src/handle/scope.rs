@@ -28,6 +28,8 @@ pub(crate) struct Scope {
     /// The close whose result a panic of the task becomes.
     heir: RefCell<Option<Link>>,
     forced: Cell<bool>,
+    /// How many futures under it await a close that it is a member of.
+    excuses: Cell<u32>,
 }
 
 #[derive(Default)]
@@ -49,6 +51,7 @@ impl Scope {
                 member_of: RefCell::default(),
                 heir: RefCell::default(),
                 forced: Cell::new(false),
+                excuses: Cell::new(0),
             })
         });
         scope.clone()
@@ -229,13 +232,30 @@ impl Link {
     }
 
     /// The task being polled awaits this close, so the close must not wait for that task.
-    pub(super) fn excuse_current_task(&self) {
-        let scope = state().tasks.current().and_then(|task| task.scope().cloned());
-        if let Some(member) = scope.and_then(|scope| self.member_above(&scope)) {
-            let members = &self.ties().members;
-            members.awaited.borrow_mut().remove(&member.serial);
-            members.excused.borrow_mut().insert(member.serial, member);
-            self.advance();
+    /// Gives the serial number of the member that this excuses.
+    pub(super) fn excuse_current_task(&self) -> Option<u64> {
+        let member = self.member_above(state().tasks.current()?.scope()?)?;
+        let (members, serial) = (&self.ties().members, member.serial);
+        member.excuses.update(|excuses| excuses + 1);
+        members.awaited.borrow_mut().remove(&serial);
+        members.excused.borrow_mut().insert(serial, member);
+        self.advance();
+        Some(serial)
+    }
+
+    /// An excused member has given up its wait, so it is waited for again.
+    pub(super) fn recall(&self, serial: u64) {
+        let members = &self.ties().members;
+        let is_in_time = self.life() < Life::Queued;
+        let mut excused = members.excused.borrow_mut();
+        let was_last_wait = excused.get(&serial).is_some_and(|member| {
+            member.excuses.update(|excuses| excuses - 1);
+            member.excuses.get() == 0
+        });
+        if let Some(member) =
+            (was_last_wait && is_in_time).then(|| excused.remove(&serial)).flatten()
+        {
+            members.awaited.borrow_mut().insert(serial, member);
         }
     }
 

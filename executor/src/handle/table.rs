@@ -16,6 +16,8 @@ pub(crate) struct Handles {
     table: RefCell<Slab<Slot>>,
     /// How many are active and referenced, or draining.
     pub(super) holding: Cell<usize>,
+    /// How many more would be, if the tasks that waited on them have not given up.
+    pub(super) waited_on: Cell<usize>,
     opening_internal: Cell<bool>,
 }
 
@@ -39,6 +41,7 @@ impl Handles {
         Self {
             table: RefCell::new(Slab::new()),
             holding: Cell::new(0),
+            waited_on: Cell::new(0),
             opening_internal: Cell::new(false),
         }
     }
@@ -48,6 +51,7 @@ impl Handles {
             contain(|| drop(entry));
         }
         self.holding.set(0);
+        self.waited_on.set(0);
     }
 
     pub(super) fn open<K: Kind>(
@@ -95,7 +99,9 @@ impl Handles {
     }
 
     pub(crate) fn hold_the_loop(&self) -> bool {
-        self.holding.get() > 0
+        let any_still_waited_on =
+            || self.table.borrow().iter().any(|(_, (link, _))| link.holds_the_loop());
+        self.holding.get() > 0 || self.waited_on.get() > 0 && any_still_waited_on()
     }
 
     /// Every handle, oldest first.

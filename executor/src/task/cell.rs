@@ -160,6 +160,11 @@ impl Task {
     }
 
     #[inline]
+    pub(super) fn is(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+
+    #[inline]
     fn prefix(&self) -> &Prefix {
         // SAFETY: this pointer keeps the block allocated, and the prefix is only ever shared.
         unsafe { self.0.as_ref() }

@@ -17,14 +17,18 @@ impl PollMark {
     /// The poll that is under way, if any is.
     #[inline]
     pub fn now() -> Option<Self> {
-        let task = state().tasks.current()?;
-        Some(Self { task: task.id(), polls: task.polls() })
+        let tasks = &state().tasks;
+        tasks
+            .is_polling()
+            .then(|| Self { task: tasks.current_id(), polls: tasks.current_poll.get() })
     }
 
-    /// Whether the task has been neither polled, woken nor cancelled since.
+    /// Whether the task has neither ended nor been polled since.
     #[inline]
     pub fn is_latest(self) -> bool {
-        let task = state().tasks.find(self.task);
-        task.is_some_and(|task| task.polls() == self.polls && !task.is_queued() && !task.is_done())
+        state()
+            .tasks
+            .find(self.task)
+            .is_some_and(|task| task.polls() == self.polls && !task.is_done())
     }
 }

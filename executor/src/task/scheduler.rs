@@ -31,6 +31,8 @@ pub(crate) struct Scheduler {
     /// again does no harm: a task that has it is in one queue or the other.
     generation: Cell<u16>,
     current: Cell<TaskId>,
+    /// Which of the current task's polls this is.
+    pub(super) current_poll: Cell<u32>,
     referenced: Cell<usize>,
     pub(super) budget: Cell<i32>,
     pub(super) blocks: BlockCache,
@@ -54,6 +56,7 @@ impl Scheduler {
             leftovers: RefCell::new(VecDeque::new()),
             generation: Cell::new(1),
             current: Cell::new(TaskId::NONE),
+            current_poll: Cell::new(0),
             referenced: Cell::new(0),
             budget: Cell::new(0),
             blocks: BlockCache::new(),
@@ -164,6 +167,7 @@ impl Scheduler {
             self.schedule(task);
         }
         task.polls.update(|polls| polls.wrapping_add(1));
+        self.current_poll.set(task.polls());
         task.poll(&mut Context::from_waker(&task.id().waker()))
     }
 
@@ -207,7 +211,7 @@ impl Scheduler {
         if !task.is_joinable() {
             self.release(task);
         } else if let Some(joiner) = task.joiner.take() {
-            joiner.wake();
+            contain(|| joiner.wake());
         } else if task.role() == Role::Root {
             state().stop_requested.set(true);
         }
@@ -230,8 +234,12 @@ impl Scheduler {
     #[inline]
     fn release(&self, task: &Task) {
         self.discard_result(task);
-        let removed = self.table.borrow_mut().try_remove(task.id().slot());
-        drop(removed);
+        // That ran a destructor, which may have released this task already and reused its slot.
+        let (mut table, slot) = (self.table.borrow_mut(), task.id().slot());
+        if table.get(slot).is_some_and(|tenant| tenant.is(task)) {
+            // The caller's pointer keeps the block, so nothing is freed under the borrow.
+            table.remove(slot);
+        }
     }
 
     /// Drops an output, or reports a panic, that nobody will take.

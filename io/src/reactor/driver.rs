@@ -83,8 +83,10 @@ impl fmt::Debug for IoDriver {
 
 /// `process::exit` ends the pass that would have sent the exiting thread's writes.
 extern "C" fn flush_at_exit() {
-    if let Some(reactor) = try_reactor() {
-        reactor.streams.flush_at_exit();
+    if let Some(reactor) = try_reactor()
+        && let Ok(sources) = reactor.sources.try_borrow()
+    {
+        reactor.streams.flush_at_exit(sources.iter().filter_map(|(_, source)| source.observer()));
     }
 }
 

@@ -66,7 +66,6 @@ impl Source {
     }
 
     /// The observer, if it is an `O`.
-    #[cfg(target_os = "linux")]
     pub(crate) fn observer<O: Observer>(&self) -> Option<Rc<O>> {
         let observer: Rc<dyn Any> = self.observer.get()?.upgrade()?;
         observer.downcast().ok()
@@ -199,7 +198,7 @@ impl Source {
         self.watch(Interest::only(direction))?;
         self.waiters[direction as usize].park(cx.waker());
         if let (Direction::Read, Some(link)) = (direction, self.reader_of.get()) {
-            link.set_active(true);
+            link.set_active_while_waiting();
         }
         Ok(())
     }

@@ -91,11 +91,12 @@ impl Streams {
     }
 
     /// One attempt, which wakes nobody. A forked child has copies of bytes that its parent will send.
-    pub(crate) fn flush_at_exit(&self) {
+    pub(crate) fn flush_at_exit(&self, watched: impl Iterator<Item = Rc<Stream>>) {
         if std::process::id() == self.process
             && let Ok(written) = self.written.try_borrow()
         {
             written.iter().for_each(|stream| stream.send_at_exit());
+            watched.filter(|stream| !stream.listed.get()).for_each(|stream| stream.send_at_exit());
         }
     }
 

@@ -219,7 +219,7 @@ impl Stream {
     }
 
     pub(super) fn send_at_exit(&self) {
-        if let Ok(outbox) = self.outbox.try_borrow() {
+        if let Some(outbox) = self.outbox.try_borrow().ok().filter(|outbox| !outbox.is_empty()) {
             drop(
                 self.source.with_fd(|fd| self.transport.write(fd, &[IoSlice::new(outbox.bytes())])),
             );
