@@ -80,6 +80,11 @@ impl Cores {
         self.address
     }
 
+    /// A future that is ready once the loops have been asked to stop, as they are when one of them ends.
+    pub fn stopping(&self) -> Stopping {
+        self.trigger.stopping()
+    }
+
     /// Makes every loop's [`Stopping`] ready.
     pub fn stop(&self) {
         self.trigger.fire();

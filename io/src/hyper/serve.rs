@@ -4,15 +4,18 @@ use std::cell::{Cell, OnceCell};
 use std::error::Error;
 use std::future::poll_fn;
 use std::io;
+use std::panic::Location;
 use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::time::Duration;
 
 use ::hyper::body::{Body, Incoming};
 use ::hyper::service::{Service, service_fn};
-use ::hyper::{Request, Response, rt};
+use ::hyper::{Request, Response, Version, rt};
+use futures_util::TryFutureExt;
 use hyper_util::server::conn::auto;
 use hyper_util::service::TowerToHyperService;
+use phaseloop_executor::raw::{Site, report_handler_error};
 use phaseloop_executor::{Stopping, TaskGroup};
 use phaseloop_timers::sleep;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -27,9 +30,10 @@ type BoxError = Box<dyn Error + Send + Sync>;
 
 /// Serves a hyper service over HTTP/1 and HTTP/2, with upgrades and a 30 s header timeout.
 ///
-/// Closing the [`Server`] lets the requests that have begun finish, and ends idle connections. A
-/// connection that has been upgraded belongs to whichever task took it, and is not waited for. An
-/// error of the service's goes to the error hook; a client's bad request does not.
+/// Closing the [`Server`] lets the requests that have begun finish, and ends idle connections. An
+/// HTTP/2 client has to acknowledge that, so give the close a deadline. A connection that has been
+/// upgraded belongs to whichever task took it, and is not waited for. An error that the service
+/// returns goes to the error hook; a client's bad request does not.
 #[track_caller]
 pub fn serve<L, S, B>(listener: L, service: S) -> Server
 where
@@ -39,8 +43,9 @@ where
         + 'static,
     B: Body<Error: Into<BoxError>> + 'static,
 {
+    let site = Location::caller();
     Server::start(listener, async move |stream, stopping| {
-        serve_connection(stream, service.clone(), stopping).await
+        drive(site, Io::batching(stream), service.clone(), stopping).await
     })
 }
 
@@ -57,8 +62,31 @@ where
     serve(listener, TowerToHyperService::new(service))
 }
 
-async fn serve_connection<S, B>(
-    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+/// Serves one connection as [`serve`] does, until it ends or `stopping` has wound it down.
+///
+/// Call it from the handler of a [`Server`] of your own, to put TLS in between or to give the service
+/// the peer's address.
+///
+/// # Cancelling
+///
+/// Dropping the future drops the stream, and cancels the requests in progress.
+#[track_caller]
+pub fn serve_connection<T, S, B>(
+    stream: T,
+    service: S,
+    stopping: Stopping,
+) -> impl Future<Output = io::Result<()>>
+where
+    T: AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    S: Service<Request<Incoming>, Response = Response<B>, Error: Into<BoxError>, Future: 'static>,
+    B: Body<Error: Into<BoxError>> + 'static,
+{
+    drive(Location::caller(), Io::new(stream), service, stopping)
+}
+
+async fn drive<S, B>(
+    site: Site,
+    io: Io<impl AsyncRead + AsyncWrite + Send + Unpin + 'static>,
     service: S,
     stopping: Stopping,
 ) -> io::Result<()>
@@ -69,15 +97,22 @@ where
     let has_had_request = Cell::new(false);
     let service = service_fn(|request| {
         has_had_request.set(true);
-        service.call(request)
+        let version = request.version();
+        service.call(request).map_err(move |error| {
+            let error: BoxError = error.into();
+            // Over HTTP/1 the connection fails with it. Over HTTP/2 hyper only resets the stream.
+            if version == Version::HTTP_2 {
+                report_handler_error(site, with_cause(&*error));
+            }
+            error
+        })
     });
     let mut builder = auto::Builder::new(StreamTasks::default());
     builder.http1().timer(Timer).header_read_timeout(HEADER_TIMEOUT);
     builder.http2().timer(Timer);
-    let mut connection =
-        pin!(builder.serve_connection_with_upgrades(Io::batching(stream), service));
+    let mut connection = pin!(builder.serve_connection_with_upgrades(io, service));
 
-    // hyper's own timeout starts only once it knows the version, so it misses a silent client.
+    // hyper's own timeout is for HTTP/1 only, so it misses a client that sends just HTTP/2's preface.
     let (mut first_request, mut stopping) = (Some(sleep(HEADER_TIMEOUT)), Some(stopping));
     let served = poll_fn(|cx| {
         if stopping.take_if(|stopping| Pin::new(stopping).poll(cx).is_ready()).is_some() {
