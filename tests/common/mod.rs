@@ -100,6 +100,11 @@ pub fn rerun() -> Option<Command> {
 pub fn alone(test: impl FnOnce()) {
     let Some(mut command) = rerun() else { return test() };
     let output = command.output().unwrap();
-    let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
-    assert!(output.status.success() && stdout.contains("1 passed"), "{}\n{stdout}{stderr}", output.status);
+    let (stdout, stderr) =
+        (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success() && stdout.contains("1 passed"),
+        "{}\n{stdout}{stderr}",
+        output.status
+    );
 }
