@@ -33,7 +33,7 @@ pub fn lateness() -> Vec<Case> {
 
 pub fn timeout() -> Vec<Case> {
     at_sizes([0, 10_000], |live| {
-        let title = format!("timeout of a ready future, {}", counted(live as usize, "sleep"));
+        let title = format!("timeout of a ready future beside {}", counted(live as usize, "sleep"));
         let sides = pair!(scheduling::needless_timeout(live));
         Case::new(title, Driver::job(Unit::Nanos), sides, Target::Ratio(2.0))
     })

@@ -2,9 +2,9 @@
 
 use super::{Figures, Row, format};
 
-const LABEL_WIDTH: f64 = 290.0;
+const LABEL_WIDTH: f64 = 310.0;
 const PLOT_WIDTH: f64 = 150.0;
-const COLUMN_WIDTH: f64 = LABEL_WIDTH + PLOT_WIDTH + 45.0;
+const COLUMN_WIDTH: f64 = LABEL_WIDTH + PLOT_WIDTH + 50.0;
 const ROW_HEIGHT: f64 = 17.0;
 const HEADER_HEIGHT: f64 = 72.0;
 /// A longer chart is set in two columns.
@@ -15,12 +15,14 @@ const TICKS: [f64; 4] = [0.25, 1.0, 4.0, 16.0];
 /// The chart paints its own background, so it is legible even where the page's theme is not the
 /// system's.
 const STYLE: &str = "
-svg { --paper: #ffffff; --ink: #1f2328; --grid: #d1d9e0; --win: #2f81f7; --loss: #e16f24 }
-@media (prefers-color-scheme: dark) { svg { --paper: #0d1117; --ink: #e6edf3; --grid: #3d444d } }
-text { font: 11px system-ui, sans-serif; fill: var(--ink) }
+text { font-family: system-ui, sans-serif; font-size: 11px; fill: #1f2328 }
 .heading { font-size: 15px; font-weight: 600 }
-.paper { fill: var(--paper) } .win { fill: var(--win) } .loss { fill: var(--loss) }
-.grid { stroke: var(--grid) } .spread { stroke: var(--ink) }
+.win { fill: #2f81f7 } .loss { fill: #e16f24 }
+.paper { fill: #ffffff } .grid { stroke: #d1d9e0 } .spread { stroke: #1f2328 }
+@media (prefers-color-scheme: dark) {
+  text { fill: #e6edf3 }
+  .paper { fill: #0d1117 } .grid { stroke: #3d444d } .spread { stroke: #e6edf3 }
+}
 ";
 
 struct Bar<'a> {

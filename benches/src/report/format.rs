@@ -32,7 +32,8 @@ pub fn three_digits(value: f64) -> String {
     let decimals = match value {
         0.0 | 100.0.. => 0,
         10.0.. => 1,
-        _ => 2,
+        1.0.. => 2,
+        _ => 3,
     };
     format!("{value:.decimals$}")
 }
