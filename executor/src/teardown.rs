@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use crate::driver::Clock;
 use crate::handle::{Cause, Life, Link};
-use crate::inspect;
+use crate::inspect::{self, HandleState};
 use crate::report::{LoopError, LoopErrorKind};
 use crate::state::LoopState;
 use crate::task::{Role, Task, after};
@@ -21,6 +21,8 @@ use crate::turn::RunMode;
 const MOST_ROUNDS: usize = 32;
 /// Cancelling an `on_close` body can start others, and so can cancelling those.
 const MOST_EXPIRIES: usize = 8;
+/// The limit is checked again and again while a socket drains, which must not be a spin.
+const SHORTEST_LIMIT: Duration = Duration::from_millis(5);
 const SLOW: Duration = Duration::from_secs(3);
 
 impl LoopState {
@@ -29,20 +31,23 @@ impl LoopState {
         self.tearing_down.set(true);
         after(SLOW, Clock::Real, Location::caller(), report_slow_teardown);
         self.handles.links().iter().for_each(Link::abandon_if_impatient);
-        self.shed_blocking_backlog();
+        let backlog = self.blocking_backlog();
         // Handles that other threads dropped close as their owners meant them to.
         self.read_mail(|| {});
 
-        let stages: [fn(&Self); 5] = [
-            Self::cancel_referenced_tasks,
-            Self::cancel_background_tasks,
-            Self::drop_untaken_outputs,
-            Self::close_what_is_left,
-            Self::wait_for_the_pool,
+        let stages: [&dyn Fn(); 5] = [
+            &|| self.cancel_referenced_tasks(),
+            &|| self.cancel_background_tasks(),
+            &|| self.drop_untaken_outputs(),
+            &|| self.close_what_is_left(),
+            &|| self.wait_for_the_pool(&backlog),
         ];
         'rounds: for _ in 0..MOST_ROUNDS {
             for stage in stages {
-                stage(self);
+                stage();
+                self.run_outside_any_phase();
+                // A job that still has its `JoinHandle` may be one that a close is waiting for.
+                self.withdraw(backlog.iter().filter(|job| !job.is_joinable()));
                 if !self.finish_closes(cleanup_limit) {
                     break 'rounds;
                 }
@@ -60,10 +65,8 @@ impl LoopState {
     }
 
     fn cancel_background_tasks(&self) {
-        self.cancel_tasks(|task| match task.role() {
-            Role::Blocking => !task.is_referenced(),
-            role => role.is_users(),
-        });
+        self.cancel_tasks(|task| task.role().is_users());
+        self.withdraw(self.blocking_jobs().iter().filter(|job| !job.is_referenced()));
     }
 
     fn drop_untaken_outputs(&self) {
@@ -79,9 +82,16 @@ impl LoopState {
         }
     }
 
-    fn wait_for_the_pool(&self) {
-        let is_wanted = |task: &Task| task.role() == Role::Blocking && task.is_referenced();
-        for job in self.tasks.all().into_iter().filter(is_wanted) {
+    fn wait_for_the_pool(&self, backlog: &[Task]) {
+        self.withdraw(backlog);
+        let (wanted, abandoned): (Vec<_>, Vec<_>) =
+            self.blocking_jobs().into_iter().partition(|job| job.is_referenced());
+        if abandoned.len() >= self.blocking_threads() {
+            // They may keep every thread for ever.
+            self.withdraw(&wanted);
+        }
+        abandoned.iter().for_each(|job| self.tasks.cancel(job));
+        for job in wanted {
             while !job.is_done() {
                 self.turn_for_teardown();
             }
@@ -91,12 +101,18 @@ impl LoopState {
         }
     }
 
-    /// Cancels the blocking jobs that have no thread to run on. The others are as good as started.
-    fn shed_blocking_backlog(&self) {
-        let threads = self.with_pool(|pool| pool.blocking_threads());
-        let tasks = self.tasks.all();
-        let jobs = tasks.iter().filter(|task| task.role() == Role::Blocking && !task.is_done());
-        jobs.skip(threads).for_each(|job| self.tasks.abort(job));
+    /// The blocking jobs that have no thread to run on. The others are as good as started.
+    fn blocking_backlog(&self) -> Vec<Task> {
+        self.blocking_jobs().into_iter().skip(self.blocking_threads()).collect()
+    }
+
+    fn blocking_threads(&self) -> usize {
+        self.with_pool(|pool| pool.blocking_threads())
+    }
+
+    /// Cancels those of `jobs` that have not started.
+    fn withdraw<'a>(&self, jobs: impl IntoIterator<Item = &'a Task>) {
+        jobs.into_iter().for_each(|job| self.tasks.abort(job));
     }
 
     fn cancel_tasks(&self, chosen: impl Fn(&Task) -> bool) {
@@ -115,8 +131,8 @@ impl LoopState {
         while !closes.is_empty() && expiries < MOST_EXPIRIES {
             let expired = Rc::new(Cell::new(false));
             let expire = expired.clone();
-            let limit =
-                after(cleanup_limit, Clock::Real, Location::caller(), move || expire.set(true));
+            let delay = cleanup_limit.max(SHORTEST_LIMIT);
+            let limit = after(delay, Clock::Real, Location::caller(), move || expire.set(true));
             while !closes.is_empty() && !expired.get() {
                 self.turn_for_teardown();
                 while closes.pop_if(|link| link.life() == Life::Closed).is_some() {}
@@ -151,11 +167,15 @@ impl LoopState {
 }
 
 fn report_slow_teardown() {
+    let mut awaited = inspect::snapshot();
+    awaited.handles.retain(|handle| handle.state == HandleState::Draining);
+    awaited.tasks.retain(|task| task.referenced);
+    awaited.requests.retain(|request| request.keeps_loop_alive);
     LoopError {
         kind: LoopErrorKind::SlowTeardown,
         subject: "teardown",
         site: Location::caller(),
-        error: io::Error::new(io::ErrorKind::TimedOut, inspect::snapshot().to_string()),
+        error: io::Error::new(io::ErrorKind::TimedOut, awaited.to_string()),
     }
     .report();
 }

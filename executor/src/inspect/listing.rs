@@ -6,8 +6,8 @@ use std::sync::Arc;
 use crate::handle::{HandleId, Link};
 use crate::key::Key;
 use crate::raw::Site;
-use crate::state::{current_loop, state};
-use crate::task::Task;
+use crate::state::{LoopState, current_loop, state};
+use crate::task::{Role, Task};
 
 /// A handle whose close has not finished.
 #[derive(Clone, Debug)]
@@ -80,8 +80,7 @@ pub struct RequestInfo {
     pub id: u64,
     /// What it is.
     pub kind: &'static str,
-    /// Whether the loop would go on running for this alone. A task's sleep or blocking job leaves
-    /// that to the task.
+    /// Whether the loop would go on running for this alone. A task's sleep leaves that to the task.
     pub keeps_loop_alive: bool,
     /// The file and line that started it.
     pub site: Site,
@@ -125,6 +124,15 @@ pub fn tasks() -> Vec<TaskInfo> {
 pub fn requests() -> Vec<RequestInfo> {
     let state = current_loop();
     let mut requests = state.requests.list();
+    // This leaves out just the blocking jobs, whose tasks know whether they are referenced.
+    requests.retain(|request| request.keeps_loop_alive);
+    requests.extend(state.blocking_jobs().iter().map(|job| RequestInfo {
+        id: job.serial(),
+        kind: "spawn_blocking",
+        keeps_loop_alive: job.is_referenced(),
+        site: job.site(),
+        details: "on the thread pool".to_owned(),
+    }));
     requests.extend(state.timers().requests());
     requests.sort_by_key(|request| request.id);
     requests
@@ -140,6 +148,15 @@ pub fn snapshot() -> Snapshot {
 #[track_caller]
 pub fn print() {
     eprintln!("{}", snapshot());
+}
+
+impl LoopState {
+    /// The tasks that stand for unfinished `spawn_blocking` jobs, oldest first.
+    pub(crate) fn blocking_jobs(&self) -> Vec<Task> {
+        let mut tasks = self.tasks.all();
+        tasks.retain(|task| task.role() == Role::Blocking && !task.is_done());
+        tasks
+    }
 }
 
 impl TaskInfo {

@@ -1,0 +1,60 @@
+//! Tasks, wakers, the thread pool, and the beginning and end of a loop.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod blocking;
+mod close_futures;
+mod drained;
+mod fairness;
+mod joining;
+mod other_threads;
+mod panics;
+mod runs;
+mod spawners;
+mod teardown;
+mod wakers;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+/// What `code` panics with.
+#[track_caller]
+fn panic_of<T>(code: impl FnOnce() -> T) -> String {
+    let payload = catch_unwind(AssertUnwindSafe(code)).err().expect("a panic");
+    let literal = payload.downcast_ref::<&str>().map(|text| text.to_string());
+    literal.unwrap_or_else(|| *payload.downcast().unwrap())
+}
+
+#[track_caller]
+fn assert_says(text: impl ToString, part: &str) {
+    let text = text.to_string();
+    assert!(text.contains(part), "{text:?} does not say {part:?}");
+}
+
+/// The one entry of `log`.
+#[track_caller]
+fn only_entry(log: &common::Log) -> String {
+    let [entry] = log.take().try_into().expect("exactly one entry");
+    entry
+}
+
+/// Logs `event` when it is dropped.
+fn witness(log: &common::Log, event: &'static str) -> impl Sized + use<> {
+    let log = log.clone();
+    common::on_drop(move || log.push(event))
+}
+
+/// Logs `event` from an async destructor that takes more than one turn.
+fn async_witness(log: &common::Log, event: &'static str) -> phaseloop::OnClose<common::Log> {
+    phaseloop::on_close(log.clone(), async move |log| {
+        phaseloop::time::sleep(common::ms(1)).await;
+        log.push(event);
+        Ok(())
+    })
+}
+
+/// Holds `value` until the task is cancelled.
+async fn hold<T>(value: T) {
+    let _held = value;
+    std::future::pending().await
+}
