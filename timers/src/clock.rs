@@ -115,10 +115,15 @@ pub fn resume() {
 ///
 /// # Panics
 ///
-/// If the clock is not paused.
+/// If the clock is not paused, or would pass the point at which an [`Instant`] saturates.
 pub async fn advance(duration: Duration) {
     assert!(is_paused(), "the clock is not paused: call `time::pause()` before `advance`");
-    pause_at(now() + duration);
+    let target = now() + duration;
+    assert!(
+        target < Instant::NEVER,
+        "the clock cannot advance by {duration:?}: that is past the last deadline, some 290 years on"
+    );
+    pause_at(target);
     Phase::Timers.next().await;
 }
 
