@@ -18,7 +18,7 @@ pub struct Builder {
     backend: Option<Backend>,
     error_hook: Rc<dyn Fn(&LoopError)>,
     limits: StreamLimits,
-    cleanup_limit: Duration,
+    pub(crate) cleanup_limit: Duration,
     blocking_threads: usize,
     file_threads: usize,
     lookup_threads: usize,

@@ -3,9 +3,11 @@
 use std::cell::RefCell;
 use std::panic;
 use std::rc::Rc;
+use std::time::Duration;
 
-use crate::inspect::{self, HandleState};
-use crate::{Builder, LoopError, LoopErrorKind, RunMode};
+use crate::inspect::{self, HandleInfo, HandleState};
+use crate::time::real_sleep;
+use crate::{Builder, Loop, LoopError, LoopErrorKind, RunMode};
 
 /// Runs a test on a loop of its own, and fails it for what would otherwise only be printed: the panic
 /// of a detached task, or a close error that nobody saw. An error that only says that a peer left
@@ -52,22 +54,35 @@ impl Test {
                 _ => error.print(),
             }
         };
+        let cleanup_limit = self.builder.cleanup_limit;
         let event_loop = self.builder.on_error(hook).build().expect("a loop for the test");
         let output = event_loop.try_block_on(test);
         if self.leak_check {
-            // Tasks that were cancelled at the very end have yet to drop what they hold.
-            event_loop.run(RunMode::NoWait);
+            finish_closes(&event_loop, cleanup_limit);
             faults.borrow_mut().extend(leaks());
         }
         drop(event_loop);
 
         let faults = faults.take().join("\n");
         let output = output.unwrap_or_else(|payload| {
-            eprintln!("{faults}");
+            if !faults.is_empty() {
+                eprintln!("{faults}");
+            }
             panic::resume_unwind(payload)
         });
         assert!(faults.is_empty(), "{faults}");
         output
+    }
+}
+
+/// Gives the closes that have begun up to `limit`, since what they hold has not been leaked.
+fn finish_closes(event_loop: &Loop, limit: Duration) {
+    // Tasks that were cancelled at the very end have yet to drop what they hold.
+    event_loop.run(RunMode::NoWait);
+    let is_draining = |handle: &HandleInfo| handle.state == HandleState::Draining;
+    let patience = crate::spawn(real_sleep(limit));
+    while patience.is_active() && inspect::handles().iter().any(is_draining) {
+        event_loop.run(RunMode::Once);
     }
 }
 

@@ -3,7 +3,7 @@
 use proc_macro::TokenStream;
 use quote::{quote, quote_spanned};
 use syn::parse::Parser;
-use syn::{Error, Ident, ItemFn, LitBool, ReturnType, Token};
+use syn::{AttrStyle, Error, Ident, ItemFn, LitBool, ReturnType, Token};
 
 /// Runs an `async fn` with `phaseloop::block_on`.
 ///
@@ -66,7 +66,9 @@ fn expand(
             quote_spanned!(span=> ::phaseloop::Test::new() #(.#names(#values))* .run(#body)),
         ),
     };
-    Ok(quote!(#marker #(#attrs)* #vis #sig { #run }).into())
+    let (outer, inner): (Vec<_>, Vec<_>) =
+        attrs.iter().partition(|attr| matches!(attr.style, AttrStyle::Outer));
+    Ok(quote!(#marker #(#outer)* #vis #sig { #(#inner)* #run }).into())
 }
 
 /// Each option is `name` or `name = bool`, and becomes a call of the builder's method of that name.

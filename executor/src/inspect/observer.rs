@@ -31,7 +31,8 @@ struct Stopwatch {
     in_phase: [Duration; Phase::ALL.len()],
     outside: Duration,
     idle: Duration,
-    idle_this_turn: Duration,
+    /// When the last wait began, and how long it took.
+    last_wait: Option<(Instant, Duration)>,
     in_earlier_runs: Duration,
     this_run_began: Option<Instant>,
     lag_nanos: Histogram<u64>,
@@ -74,7 +75,7 @@ pub fn set_timing(on: bool) {
                 in_phase: Default::default(),
                 outside: Duration::ZERO,
                 idle: Duration::ZERO,
-                idle_this_turn: Duration::ZERO,
+                last_wait: None,
                 in_earlier_runs: Duration::ZERO,
                 this_run_began: state.running.get().then(Instant::now),
                 lag_nanos: Histogram::new_with_bounds(1, 1 << 44, 2).expect("valid bounds"),
@@ -84,7 +85,8 @@ pub fn set_timing(on: bool) {
     }
 }
 
-/// Calls `hook` after each poll that takes `threshold` or longer, in place of any earlier hook.
+/// Calls `hook` after each poll that takes `threshold` or longer, in place of any earlier hook. The
+/// poll that calls this is not timed, unless an earlier hook was watching it.
 ///
 /// # Panics
 ///
@@ -150,7 +152,9 @@ impl Observer {
     #[inline]
     pub(crate) fn end_turn(&self, started: Option<Instant>) {
         self.end(started, Activity::Turn, |watch, took| {
-            let lag = took.saturating_sub(std::mem::take(&mut watch.idle_this_turn));
+            // Timing can have been switched on between an earlier turn's start and its wait.
+            let wait = watch.last_wait.filter(|(began, _)| Some(*began) >= started);
+            let lag = took.saturating_sub(wait.map_or(Duration::ZERO, |(_, waited)| waited));
             watch.lag_nanos.saturating_record(lag.as_nanos() as u64);
         });
         // A subscriber can arrive at any time, and does not say so.
@@ -171,7 +175,7 @@ impl Observer {
     pub(crate) fn end_wait(&self, started: Option<Instant>) {
         self.end(started, Activity::Wait, |watch, took| {
             watch.idle += took;
-            watch.idle_this_turn += took;
+            watch.last_wait = started.map(|began| (began, took));
         });
     }
 
