@@ -40,7 +40,8 @@ pub(super) struct OpenFile {
     path: Option<Arc<Path>>,
     /// The last job to have worked through the strand. It keeps the loop alive while it does.
     runner: Cell<Option<Job<()>>>,
-    has_changed: Cell<bool>,
+    /// How many operations that change the file have been asked for.
+    changes: Cell<u64>,
     /// Whether the close is only waiting for a read, which on a pipe or a terminal may never end.
     can_be_abandoned: Cell<bool>,
 }
@@ -82,10 +83,16 @@ impl File {
     #[track_caller]
     pub(super) fn adopt(site: Site, file: fs::File, path: Option<Arc<Path>>) -> Self {
         let std = Arc::new(file);
-        let (strand, (runner, has_changed, can_be_abandoned)) =
-            (Strand::new(std.clone()), Default::default());
-        let open = |link| OpenFile { link, strand, path, runner, has_changed, can_be_abandoned };
-        Self { std, cursor: Cursor::default(), handle: Handle::open("File", site, open) }
+        let open = |link| OpenFile {
+            link,
+            strand: Strand::new(std.clone()),
+            path,
+            runner: Cell::new(None),
+            changes: Cell::new(0),
+            can_be_abandoned: Cell::new(false),
+        };
+        let handle = Handle::open("File", site, open);
+        Self { std, cursor: Cursor::default(), handle }
     }
 
     /// Finishes what is under way, and gives up the file. A write that failed unseen goes to the
@@ -229,11 +236,15 @@ impl OpenFile {
     }
 
     pub(super) fn start(&self, class: JobClass, runner: Option<Runner>) {
-        self.has_changed.update(|changed| changed || class == JobClass::Change);
+        self.changes.update(|changes| changes + u64::from(class == JobClass::Change));
         if let Some(runner) = runner {
             self.runner
                 .set(Some(Job::spawn(JobClass::Query, "File", self.link.site(), || runner.run())));
         }
+    }
+
+    pub(super) fn changes(&self) -> u64 {
+        self.changes.get()
     }
 
     /// The first failed write, for the user, who has then seen it.
@@ -248,8 +259,12 @@ impl Kind for OpenFile {
             || self.strand.file().and_then(|file| file.metadata()).is_ok_and(|it| !it.is_file());
         let can_be_abandoned = self.strand.has_runner()
             && self.strand.unwritten() == 0
-            && (!self.has_changed.get() || is_special());
+            && (self.changes() == 0 || is_special());
         self.can_be_abandoned.set(can_be_abandoned);
+        // Said now, so that it is reported even if the rest is abandoned.
+        if let Err(error) = self.strand.result() {
+            self.link.fail(error);
+        }
         let class = if can_be_abandoned { JobClass::Query } else { JobClass::Change };
         let closed = self.submit(class, "File::close", |strand| {
             // It is still shared only if teardown is closing a `File` that its user has kept.

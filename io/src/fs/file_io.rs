@@ -4,12 +4,12 @@ use std::future::poll_fn;
 use std::io::{self, IoSlice, Read, Seek, SeekFrom};
 use std::mem;
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 
 use phaseloop_executor::raw::{Cost, Job, JobClass, spend};
 use tokio::io::{AsyncRead, AsyncSeek, AsyncWrite, ReadBuf};
 
-use super::File;
+use super::{File, poll_slot};
 use crate::futures_io::bridge;
 
 const LARGEST_READ: usize = 2 << 20;
@@ -21,20 +21,21 @@ pub(super) struct Cursor {
     /// What has been read and not taken is `unread` of `buffer`. Only a dropped read leaves any.
     buffer: Vec<u8>,
     unread: std::ops::Range<usize>,
-    seeking: Option<(SeekFrom, Job<io::Result<u64>>)>,
+    /// How many changes the file had had when that read was asked for.
+    changes_before_read: u64,
+    /// Where the seek goes, from `start_seek` until `poll_complete` has its result.
+    target: Option<SeekFrom>,
+    seeking: Option<Job<io::Result<u64>>>,
     position: u64,
     flushing: Option<Job<()>>,
 }
 
-/// Polls the job in `slot`, if there is one, and takes it out when it is done.
-fn poll_slot<T>(slot: &mut Option<Job<T>>, cx: &mut Context<'_>) -> Poll<io::Result<Option<T>>> {
-    let Some(job) = slot else { return Poll::Ready(Ok(None)) };
-    let result = ready!(Pin::new(job).poll(cx));
-    *slot = None;
-    Poll::Ready(result.map(Some))
-}
-
 impl Cursor {
+    /// A seek that is held back, since it must follow the undoing of a dropped read.
+    fn held_seek(&self) -> Option<SeekFrom> {
+        self.target.filter(|_| self.seeking.is_none())
+    }
+
     /// Waits for the read that is under way. True if there was one.
     fn poll_reading(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<bool>> {
         let Some((buffer, count)) = ready!(poll_slot(&mut self.reading, cx))? else {
@@ -47,20 +48,21 @@ impl Cursor {
 }
 
 impl File {
-    /// Puts the kernel's position back where the user believes it to be, after a dropped read.
+    /// Puts the kernel's position where the user believes it to be: undoes a dropped read, and then
+    /// starts a seek that was held back.
     fn poll_settle_cursor(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let (cursor, file) = (&mut self.cursor, self.handle.get()?);
+        let seek = |to| {
+            file.submit(JobClass::Query, "File::seek", move |strand| (&*strand.file()?).seek(to))
+        };
         // A read that failed has not moved it.
-        drop(ready!(self.cursor.poll_reading(cx)));
-        if !self.cursor.unread.is_empty() {
-            let file = self.handle.get()?;
-            // A pipe or a terminal has no position, and keeps its input for the next read.
-            if (&*file.strand.file()?).stream_position().is_ok() {
-                let back = -(mem::take(&mut self.cursor.unread).len() as i64);
-                file.submit(JobClass::Query, "File::seek", move |strand| {
-                    (&*strand.file()?).seek_relative(back)
-                })
-                .detach();
-            }
+        drop(ready!(cursor.poll_reading(cx)));
+        // A pipe or a terminal has no position, and keeps its input for the next read.
+        if !cursor.unread.is_empty() && (&*file.strand.file()?).stream_position().is_ok() {
+            seek(SeekFrom::Current(-(mem::take(&mut cursor.unread).len() as i64))).detach();
+        }
+        if let Some(to) = cursor.held_seek() {
+            cursor.seeking = Some(seek(to));
         }
         Poll::Ready(Ok(()))
     }
@@ -84,7 +86,7 @@ impl File {
     #[cfg(feature = "futures-io")]
     fn poll_seek_to(&mut self, cx: &mut Context<'_>, to: SeekFrom) -> Poll<io::Result<u64>> {
         let mut this = Pin::new(self);
-        if this.cursor.seeking.as_ref().is_none_or(|(under_way, _)| *under_way != to) {
+        if this.cursor.target != Some(to) {
             drop(ready!(this.as_mut().poll_complete(cx)));
             this.as_mut().start_seek(to)?;
         }
@@ -98,8 +100,14 @@ impl AsyncRead for File {
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let Self { cursor, handle, .. } = self.get_mut();
-        let (file, wanted) = (handle.get()?, buf.remaining().min(LARGEST_READ));
+        let this = self.get_mut();
+        let (file, wanted) = (this.handle.get()?, buf.remaining().min(LARGEST_READ));
+        // What a dropped read brought is out of date after a seek, a `write_at` or a `set_len`.
+        if this.cursor.held_seek().is_some() || this.cursor.changes_before_read != file.changes() {
+            ready!(this.poll_settle_cursor(cx))?;
+            this.cursor.changes_before_read = file.changes();
+        }
+        let cursor = &mut this.cursor;
         if wanted > 0 && cursor.unread.is_empty() && cursor.reading.is_none() {
             let mut buffer = mem::take(&mut cursor.buffer);
             cursor.reading = Some(file.submit(JobClass::Query, "File::read", move |strand| {
@@ -173,27 +181,29 @@ impl AsyncWrite for File {
 
 impl AsyncSeek for File {
     fn start_seek(self: Pin<&mut Self>, to: SeekFrom) -> io::Result<()> {
-        let Self { cursor, handle, .. } = self.get_mut();
-        if cursor.reading.is_some() || cursor.seeking.is_some() {
-            return Err(io::Error::other(
-                "another operation is under way: call `poll_complete` first",
-            ));
+        let this = self.get_mut();
+        // A seek that was dropped still happens, but nobody wants its result any more.
+        if let Some(dropped) = this.cursor.seeking.take() {
+            dropped.detach();
+        } else if this.cursor.target.is_some() && matches!(to, SeekFrom::Current(_)) {
+            return Err(io::Error::other("another seek is under way: call `poll_complete` first"));
         }
-        let job = handle
-            .get()?
-            .submit(JobClass::Query, "File::seek", move |strand| (&*strand.file()?).seek(to));
-        cursor.seeking = Some((to, job));
-        Ok(())
+        this.cursor.target = Some(to);
+        // If it has to wait, whatever is polled next starts it.
+        match this.poll_settle_cursor(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(started) => started,
+            Poll::Pending => Ok(()),
+        }
     }
 
     fn poll_complete(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<u64>> {
         let this = self.get_mut();
-        if let Some((_, job)) = &mut this.cursor.seeking {
-            let position = ready!(Pin::new(job).poll(cx));
-            this.cursor.seeking = None;
-            this.cursor.position = position??;
-        }
         ready!(this.poll_settle_cursor(cx))?;
+        let sought = ready!(poll_slot(&mut this.cursor.seeking, cx));
+        this.cursor.target = None;
+        if let Some(position) = sought? {
+            this.cursor.position = position?;
+        }
         Poll::Ready(Ok(this.cursor.position))
     }
 }

@@ -22,7 +22,7 @@ macro_rules! on_paths {
         pub fn $name($($path: impl AsRef<Path>),+) -> impl Future<Output = io::Result<$output>> {
             $(let $path = $path.as_ref().to_owned();)+
             let kind = concat!("fs::", stringify!($name));
-            on_pool(JobClass::$class, kind, Location::caller(), move || $std($($path),+))
+            on_pool(JobClass::$class, kind, Location::caller(), move || $std($(&$path),+))
         }
     )*};
 }
@@ -80,8 +80,8 @@ pub fn set_permissions(
     permissions: Permissions,
 ) -> impl Future<Output = io::Result<()>> {
     let path = path.as_ref().to_owned();
-    on_pool(JobClass::Change, "fs::set_permissions", Location::caller(), || {
-        fs::set_permissions(path, permissions)
+    on_pool(JobClass::Change, "fs::set_permissions", Location::caller(), move || {
+        fs::set_permissions(&path, permissions.clone())
     })
 }
 
@@ -97,7 +97,7 @@ pub fn write(
 ) -> impl Future<Output = io::Result<()>> {
     let (path, contents) = (path.as_ref().to_owned(), contents.as_ref().to_owned());
     on_pool(JobClass::Change, "fs::write", Location::caller(), move || {
-        let mut file = fs::File::create(path)?;
+        let mut file = fs::File::create(&path)?;
         io::Write::write_all(&mut file, &contents)?;
         crate::sys::close(file.into())
     })

@@ -30,15 +30,33 @@ pub use poll::{Change, FsPoll};
 pub use read_dir::{DirEntry, ReadDir, read_dir};
 
 use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
 
 use phaseloop_executor::raw::{Job, JobClass, Site};
 
-/// Runs `work` on the pool, from the first poll.
+use crate::reactor::made_room_after;
+
+/// Runs `work` on the pool, from the first poll, and again if it lacked a descriptor that could be
+/// freed.
 async fn on_pool<T: Send + 'static>(
     class: JobClass,
     kind: &'static str,
     site: Site,
-    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+    mut work: impl Fn() -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
-    Job::spawn(class, kind, site, work).await?
+    loop {
+        match Job::spawn(class, kind, site, || (work(), work)).await? {
+            (Err(error), again) if made_room_after(&error) => work = again,
+            (result, _) => return result,
+        }
+    }
+}
+
+/// Polls the job in `slot`, if there is one, and takes it out when it is done.
+fn poll_slot<T>(slot: &mut Option<Job<T>>, cx: &mut Context<'_>) -> Poll<io::Result<Option<T>>> {
+    let Some(job) = slot else { return Poll::Ready(Ok(None)) };
+    let result = ready!(Pin::new(job).poll(cx));
+    *slot = None;
+    Poll::Ready(result.map(Some))
 }

@@ -9,7 +9,6 @@ use std::{fs, io};
 use phaseloop_executor::raw::JobClass;
 
 use super::{File, on_pool};
-use crate::reactor::made_room_after;
 
 /// How to open a file: [`std::fs::OpenOptions`].
 #[derive(Clone, Debug)]
@@ -65,15 +64,9 @@ impl OpenOptions {
         let (site, options, path) =
             (Location::caller(), self.std.clone(), Arc::<Path>::from(path.as_ref()));
         let class = if self.may_change { JobClass::Change } else { JobClass::Query };
-        async move {
-            loop {
-                let (options, at) = (options.clone(), path.clone());
-                match on_pool(class, "fs::open", site, move || options.open(at)).await {
-                    Err(error) if made_room_after(&error) => {}
-                    opened => return opened.map(|file| File::adopt(site, file, Some(path))),
-                }
-            }
-        }
+        let at = path.clone();
+        let opening = on_pool(class, "fs::open", site, move || options.open(&at));
+        async move { Ok(File::adopt(site, opening.await?, Some(path))) }
     }
 }
 
@@ -124,7 +117,7 @@ impl DirBuilder {
         let (mut builder, path) = (fs::DirBuilder::new(), path.as_ref().to_owned());
         builder.recursive(self.recursive).mode(self.mode.unwrap_or(0o777));
         on_pool(JobClass::Change, "fs::create_dir", Location::caller(), move || {
-            builder.create(path)
+            builder.create(&path)
         })
     }
 }

@@ -7,9 +7,9 @@ use std::future::poll_fn;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::panic::Location;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::pin::Pin;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -47,8 +47,8 @@ struct Poller {
     link: Link,
     path: Arc<Path>,
     interval: Duration,
-    /// The timer of the present run. A run that finds another here, or none, has been stopped.
-    timer: RefCell<Option<Timer>>,
+    /// The timer of the present run. A run that finds its own gone has been stopped.
+    timer: RefCell<Option<Rc<Timer>>>,
     last_good: RefCell<Option<Metadata>>,
     last_error: Cell<Option<(io::ErrorKind, Option<i32>)>>,
     changes: RefCell<VecDeque<io::Result<Change>>>,
@@ -110,7 +110,7 @@ impl FsPoll {
 
     /// The path that is watched.
     #[track_caller]
-    pub fn path(&self) -> std::path::PathBuf {
+    pub fn path(&self) -> PathBuf {
         self.handle.local().path.to_path_buf()
     }
 }
@@ -131,17 +131,19 @@ impl futures_core::Stream for FsPoll {
 impl Poller {
     fn start(self: &Rc<Self>) {
         self.stop();
-        if self.link.is_open() {
-            let timer = internal(Timer::new);
-            let (id, timer_closed, poller) = (timer.handle_id(), timer.closed(), self.clone());
-            self.timer.replace(Some(timer));
-            self.link.set_active(true);
-            self.waiters.wake_all();
-            self.link.spawn_internal(async move {
-                while poller.stat_and_wait(id).await == Some(true) {}
-                timer_closed.await
-            });
+        if !self.link.is_open() {
+            return;
         }
+        let timer = Rc::new(internal(Timer::new));
+        let (poller, own_timer, timer_closed) =
+            (self.clone(), Rc::downgrade(&timer), timer.closed());
+        self.timer.replace(Some(timer));
+        self.link.set_active(true);
+        self.waiters.wake_all();
+        self.link.spawn_internal(async move {
+            while poller.stat_and_wait(&own_timer).await.is_some() {}
+            timer_closed.await
+        });
     }
 
     fn stop(&self) {
@@ -149,56 +151,51 @@ impl Poller {
         drop(self.timer.take());
     }
 
-    /// One cycle of the run whose timer this is. Anything but `Some(true)` means that it has been
-    /// stopped.
-    async fn stat_and_wait(&self, timer: phaseloop_executor::HandleId) -> Option<bool> {
-        let with_timer = || {
-            std::cell::Ref::filter_map(self.timer.borrow(), |it| {
-                it.as_ref().filter(|it| it.handle_id() == timer)
-            })
-            .ok()
-        };
-        let issued = with_timer().map(|_| Instant::now())?;
+    /// One cycle of the run whose timer this is, or `None` as soon as that run has been stopped.
+    async fn stat_and_wait(&self, timer: &Weak<Timer>) -> Option<()> {
+        timer.upgrade()?;
+        let issued = Instant::now();
         if self.changes.borrow().len() < MOST_WAITING {
-            let path = self.path.clone();
-            let stat =
-                on_pool(JobClass::Query, "FsPoll", self.link.site(), || fs::metadata(path)).await;
-            with_timer()?;
+            let (site, path) = (self.link.site(), self.path.clone());
+            let stat = on_pool(JobClass::Query, "FsPoll", site, move || fs::metadata(&path)).await;
+            timer.upgrade()?;
             self.record(stat);
         }
         let into_interval = issued.elapsed().as_nanos() % self.interval.as_nanos();
-        with_timer()?.start(self.interval - Duration::from_nanos(into_interval as u64));
-        let tick = with_timer()?.tick();
-        Some(tick.await)
+        let tick = timer.upgrade().map(|timer| {
+            timer.start(self.interval - Duration::from_nanos(into_interval as u64));
+            timer.tick()
+        });
+        tick?.await.then_some(())
     }
 
     fn record(&self, stat: io::Result<Metadata>) {
+        let is_baseline = !self.has_baseline();
         let error = stat.as_ref().err().map(|error| (error.kind(), error.raw_os_error()));
-        let status_changed = self.last_error.replace(error) != error;
+        let error_changed = self.last_error.replace(error) != error;
         let event = stat.map(|current| Change {
             previous: self.last_good.replace(Some(current.clone())),
             current,
         });
-        let differs = |change: &Change| {
-            change
-                .previous
-                .as_ref()
-                .is_some_and(|it| fingerprint(it) != fingerprint(&change.current))
-        };
-        if status_changed || event.as_ref().is_ok_and(differs) {
+        let is_news = error_changed || event.as_ref().is_ok_and(Change::differs);
+        if is_news {
             self.changes.borrow_mut().push_back(event);
-        } else if !event.is_ok_and(|change| change.previous.is_none()) {
-            return;
         }
-        self.waiters.wake_all();
+        if is_news || is_baseline {
+            self.waiters.wake_all();
+        }
+    }
+
+    fn has_baseline(&self) -> bool {
+        self.last_error.get().is_some() || self.last_good.borrow().is_some()
     }
 
     fn poll_baseline(&self, cx: &Context<'_>) -> Poll<io::Result<()>> {
         match self.last_error.get() {
             // No stat of such a path, one with a zero byte in it, can ever succeed.
             Some((io::ErrorKind::InvalidInput, None)) => self.poll_change(cx).map_ok(drop),
-            None if self.last_good.borrow().is_none() => self.wait(cx),
-            _ => Poll::Ready(Ok(())),
+            _ if self.has_baseline() => Poll::Ready(Ok(())),
+            _ => self.wait(cx),
         }
     }
 
@@ -213,6 +210,12 @@ impl Poller {
         }
         self.waiters.park(cx.waker());
         Poll::Pending
+    }
+}
+
+impl Change {
+    fn differs(&self) -> bool {
+        self.previous.as_ref().is_some_and(|it| fingerprint(it) != fingerprint(&self.current))
     }
 }
 

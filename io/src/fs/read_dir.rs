@@ -13,7 +13,7 @@ use std::{fs, io};
 
 use phaseloop_executor::raw::{Cost, Job, JobClass, Site, spend};
 
-use super::on_pool;
+use super::{on_pool, poll_slot};
 
 /// How many entries one trip to the pool brings.
 const BATCH: usize = 512;
@@ -27,7 +27,7 @@ const BATCH: usize = 512;
 pub fn read_dir(path: impl AsRef<Path>) -> impl Future<Output = io::Result<ReadDir>> {
     let (site, path) = (Location::caller(), path.as_ref().to_owned());
     on_pool(JobClass::Query, "fs::read_dir", site, move || {
-        Ok(ReadDir { batch: Batch::read(fs::read_dir(path)?), next: None, site })
+        Ok(ReadDir { batch: Batch::read(fs::read_dir(&path)?), next: None, site })
     })
 }
 
@@ -72,9 +72,8 @@ impl ReadDir {
             self.next =
                 Some(Job::spawn(JobClass::Query, "fs::read_dir", self.site, || Batch::read(rest)));
         }
-        if let Some(next) = &mut self.next {
-            self.batch = ready!(Pin::new(next).poll(cx))?;
-            self.next = None;
+        if let Some(batch) = ready!(poll_slot(&mut self.next, cx))? {
+            self.batch = batch;
         }
         Poll::Ready(self.batch.entries.pop_front().transpose())
     }
