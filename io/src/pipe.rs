@@ -48,6 +48,11 @@ macro_rules! pipe_end {
                 rustix::io::ioctl_fionbio(&fd, false)?;
                 Ok(fd.into())
             }
+
+            /// [`into_std`](Self::into_std), by tokio's name for it on a child's streams.
+            pub fn into_owned_fd(self) -> io::Result<OwnedFd> {
+                self.into_std().map(OwnedFd::from)
+            }
         }
 
         impl TryFrom<$name> for Stdio {
@@ -82,6 +87,13 @@ pipe_end! {
     PipeWriter,
     /// Writes what is queued, however long the reader takes, and closes the descriptor.
     close
+}
+
+impl PipeWriter {
+    /// Gives the reader its end of file as soon as what is queued has gone.
+    pub(crate) fn end(&self) {
+        drop(self.end.end());
+    }
 }
 
 impl_read!([] PipeReader);

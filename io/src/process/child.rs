@@ -146,8 +146,10 @@ impl Kind for Supervised {
             }
         }
         let (stdin, [stdout, stderr]) = self.pipes.take();
-        let stdin = stdin.map(ChildStdin::close);
+        stdin.iter().for_each(ChildStdin::end);
         Drain::later(async move {
+            // Begun here, so that it is nested in this close and a deadline covers it.
+            let stdin = stdin.map(ChildStdin::close);
             // A grandchild may hold the pipes open, so only the exit is waited for.
             let mut discarding = pin!(join(discard(stdout), discard(stderr)));
             let mut has_output = true;
@@ -170,6 +172,15 @@ impl Kind for Supervised {
 
     fn details(&self) -> String {
         format!("{}, pid {}", self.program.display(), self.process.pid)
+    }
+}
+
+impl Drop for Supervised {
+    /// Teardown has given up on a `close()`, and this is the last chance.
+    fn drop(&mut self) {
+        if self.kill_on_drop.get() {
+            drop(self.process.signal(SignalKind::kill()));
+        }
     }
 }
 

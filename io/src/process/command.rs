@@ -67,6 +67,22 @@ impl Command {
         fn process_group(id: i32);
     }
 
+    /// Adds a closure that the child runs just before `exec`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`CommandExt::pre_exec`]: it runs after a `fork`, so it must be async-signal-safe. It
+    /// must not use the loop or any handle.
+    #[allow(unsafe_code)]
+    pub unsafe fn pre_exec(
+        &mut self,
+        prepare: impl FnMut() -> io::Result<()> + Send + Sync + 'static,
+    ) -> &mut Self {
+        // SAFETY: the caller has promised what std asks for.
+        unsafe { self.std.pre_exec(prepare) };
+        self
+    }
+
     /// Whether dropping the [`Child`] kills it. By default it runs on.
     pub fn kill_on_drop(&mut self, kill: bool) -> &mut Self {
         self.kill_on_drop = kill;
@@ -83,7 +99,7 @@ impl Command {
         &self.std
     }
 
-    /// The command inside, for whatever has no method here, such as `pre_exec`.
+    /// The command inside, for whatever has no method here.
     pub fn as_std_mut(&mut self) -> &mut process::Command {
         &mut self.std
     }

@@ -8,6 +8,7 @@ use std::rc::Rc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use phaseloop_executor::phase::Phase;
 use phaseloop_executor::raw::{Cost, Link, Waiters, copy_error, spawn_internal, spend};
 use phaseloop_timers::real_sleep;
 
@@ -40,6 +41,8 @@ impl Process {
         });
         let (mut notice, reaped) = (ExitNotice::of(process.pid), process.clone());
         spawn_internal(async move {
+            // Even the quickest exit arrives in the poll phase.
+            Phase::Poll.next().await;
             while reaped.try_reap().is_none() {
                 notice.wait().await;
             }

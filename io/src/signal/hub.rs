@@ -40,10 +40,11 @@ impl Subscription {
         let hub = existing.map_or_else(|| Hub::open(kind), Ok)?;
         hubs.borrow_mut().insert(kind, Rc::downgrade(&hub));
         // What came earlier is the others'. With no others, it is for the one that replaces them.
-        if hub.subscribers.replace(hub.subscribers.get() + 1) > 0 {
-            hub.collect();
-        }
-        Ok(Self { key: next_serial(), received: Cell::new(Some(hub.deliveries.get())), hub })
+        let others = hub.subscribers.get();
+        let in_pipe = if others > 0 { hub.uncollected()? } else { 0 };
+        hub.subscribers.set(others + 1);
+        let received = Cell::new(Some(hub.deliveries.get() + in_pipe));
+        Ok(Self { key: next_serial(), received, hub })
     }
 
     pub(crate) fn poll_next(&self, cx: &Context<'_>) -> Poll<()> {
@@ -88,8 +89,15 @@ impl Hub {
         Ok(hub)
     }
 
+    /// The deliveries that the next poll phase will find in the pipe.
+    fn uncollected(&self) -> io::Result<u64> {
+        self.source.with_fd(|fd| Ok(rustix::io::ioctl_fionread(fd)?))
+    }
+}
+
+impl Observer for Hub {
     /// One read at a time, so that a storm of signals cannot hold the loop here.
-    fn collect(&self) {
+    fn on_ready(self: Rc<Self>, _: Ready) -> Interest {
         let mut bytes = [0; 4096];
         if let Ok(count) =
             self.source.try_io(Direction::Read, |fd| Ok(rustix::io::read(fd, &mut bytes)?))
@@ -97,12 +105,6 @@ impl Hub {
             self.deliveries.update(|deliveries| deliveries + count as u64);
             self.waiters.wake_all();
         }
-    }
-}
-
-impl Observer for Hub {
-    fn on_ready(self: Rc<Self>, _: Ready) -> Interest {
-        self.collect();
         Interest::READABLE
     }
 }
