@@ -4,6 +4,7 @@
 use std::cell::Cell;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -11,7 +12,7 @@ use std::task::{Context, Poll};
 
 use phaseloop_executor::Closing;
 use phaseloop_executor::raw::{Cause, Drain, Handle, Kind, Link, Site};
-use socket2::{Domain, Type};
+use socket2::{Domain, SockAddr, Type};
 
 use crate::reactor::{Direction, Interest, Lent, Ready, Source, making_room};
 
@@ -39,6 +40,19 @@ pub(super) fn new_socket(domain: Domain, kind: Type) -> io::Result<socket2::Sock
     Ok(socket)
 }
 
+/// The address of a Unix socket: a path, or after a zero byte, an abstract name.
+pub(super) fn unix_address(path: &Path) -> io::Result<SockAddr> {
+    let refuse = |why| Err(io::Error::new(io::ErrorKind::InvalidInput, why));
+    match path.as_os_str().as_bytes() {
+        // Linux would make up a name for the one, and use only the start of the other.
+        [] => refuse("a socket's path cannot be empty"),
+        [1..=u8::MAX, rest @ ..] if rest.contains(&0) => {
+            refuse("a socket's path cannot have a zero byte in it")
+        }
+        _ => SockAddr::unix(path),
+    }
+}
+
 impl Socket {
     /// `fd` must be non-blocking.
     #[track_caller]
@@ -61,7 +75,7 @@ impl Socket {
         socket
     }
 
-    /// A datagram socket is active while a receive waits.
+    /// A datagram socket is active from when a receive has to wait until something arrives.
     #[track_caller]
     pub(super) fn datagram(name: &'static str, site: Site, fd: impl Into<OwnedFd>) -> Self {
         let socket = Self::open(name, site, fd);
@@ -102,6 +116,20 @@ impl Socket {
         interest: Interest,
     ) -> Poll<io::Result<Ready>> {
         self.handle.get()?.source.poll_ready(cx, interest)
+    }
+
+    /// Runs a user's own system call, and learns from a `WouldBlock` that the socket is not ready.
+    pub(super) fn try_custom_io<T>(
+        &self,
+        interest: Interest,
+        operation: impl FnOnce() -> io::Result<T>,
+    ) -> io::Result<T> {
+        let state = self.handle.get()?;
+        operation().inspect_err(|error| {
+            if error.kind() == io::ErrorKind::WouldBlock {
+                state.source.clear_ready(interest);
+            }
+        })
     }
 
     #[track_caller]

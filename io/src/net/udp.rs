@@ -6,10 +6,13 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::panic::Location;
 use std::task::{Context, Poll};
 
+use bytes::BufMut;
+use tokio::io::ReadBuf;
+
 use super::ToSocketAddrs;
-use super::datagram::datagram_socket;
+use super::datagram::{append_to, datagram_socket, fill};
 use super::socket::{Socket, forward};
-use crate::reactor::{Direction, making_room};
+use crate::reactor::{Direction, Interest, making_room};
 use crate::sys::view;
 
 /// A UDP socket. Any number of tasks can send and receive on it at once.
@@ -73,7 +76,7 @@ impl UdpSocket {
         bytes: &[u8],
         peer: SocketAddr,
     ) -> Poll<io::Result<usize>> {
-        std::pin::pin!(self.io(Direction::Write, |socket| socket.send_to(bytes, peer))).poll(cx)
+        self.poll_io(cx, Direction::Write, |socket| socket.send_to(bytes, peer))
     }
 
     /// [`recv`](Self::recv), leaving the datagram to be received again. It is as safe to cancel.
@@ -84,6 +87,45 @@ impl UdpSocket {
     /// [`peek`](Self::peek), with the sender's address. It is as safe to cancel.
     pub async fn peek_from(&self, buf: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
         self.io(Direction::Read, |socket| socket.peek_from(buf)).await
+    }
+
+    /// Who sent the next datagram, which is left to be received. It is as safe to cancel.
+    pub async fn peek_sender(&self) -> io::Result<SocketAddr> {
+        poll_fn(|cx| self.poll_peek_sender(cx)).await
+    }
+
+    /// [`peek`](Self::peek) now, or `WouldBlock`.
+    pub fn try_peek(&self, buf: &mut [u8]) -> io::Result<usize> {
+        self.try_now(Direction::Read, |socket| socket.peek(buf))
+    }
+
+    /// [`peek_from`](Self::peek_from) now, or `WouldBlock`.
+    pub fn try_peek_from(&self, buf: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
+        self.try_now(Direction::Read, |socket| socket.peek_from(buf))
+    }
+
+    /// [`peek_sender`](Self::peek_sender) now, or `WouldBlock`.
+    pub fn try_peek_sender(&self) -> io::Result<SocketAddr> {
+        Ok(self.try_peek_from(&mut [0])?.1)
+    }
+
+    /// [`peek`](Self::peek), for a future written by hand.
+    pub fn poll_peek(&self, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        self.poll_peek_from(cx, buf).map_ok(drop)
+    }
+
+    /// [`peek_from`](Self::peek_from), for a future written by hand.
+    pub fn poll_peek_from(
+        &self,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<SocketAddr>> {
+        self.poll_io(cx, Direction::Read, |socket| fill(buf, |room| socket.peek_from(room)))
+    }
+
+    /// [`peek_sender`](Self::peek_sender), for a future written by hand.
+    pub fn poll_peek_sender(&self, cx: &mut Context<'_>) -> Poll<io::Result<SocketAddr>> {
+        self.poll_peek_from(cx, &mut ReadBuf::new(&mut [0]))
     }
 
     /// Joins an IPv4 multicast group, on the interface with this address.
@@ -126,6 +168,10 @@ impl UdpSocket {
 
     forward! {
         socket as socket2::Socket;
+        /// Gets `IP_TOS`.
+        fn tos_v4() -> u32;
+        /// Sets `IP_TOS`.
+        fn set_tos_v4(tos: u32) -> ();
         /// Sets `IP_MULTICAST_IF`: the interface that multicast leaves by.
         fn set_multicast_if_v4(interface: &Ipv4Addr) -> ();
         /// Sets `IPV6_MULTICAST_IF`.

@@ -8,13 +8,15 @@ use std::panic::Location;
 use std::path::Path;
 use std::task::{Context, Poll};
 
+use bytes::BufMut;
 use phaseloop_executor::raw::{Cost, spend};
 use phaseloop_timers::real_sleep;
+use tokio::io::ReadBuf;
 
 use super::connect::RETRY_AFTER;
-use super::datagram::datagram_socket;
+use super::datagram::{append_to, datagram_socket, fill};
 use super::socket::{Socket, forward};
-use crate::reactor::{Direction, is_ready_now, making_room};
+use crate::reactor::{Direction, Interest, is_ready_now, making_room};
 use crate::sys::view;
 
 /// A Unix datagram socket. Closing one that is bound leaves its socket file.

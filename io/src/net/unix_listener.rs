@@ -7,13 +7,13 @@ use std::panic::Location;
 use std::path::Path;
 use std::task::{Context, Poll, ready};
 
-use phaseloop_executor::raw::Site;
-use socket2::{Domain, SockAddr, Type};
+use phaseloop_executor::raw::{Key, Site};
+use socket2::{Domain, Type};
 
 use super::UnixStream;
 use super::accept::BACKLOG;
 use super::listener::listener;
-use super::socket::{Socket, SocketFile, forward, new_socket};
+use super::socket::{Socket, SocketFile, forward, new_socket, unix_address};
 
 /// A listening Unix socket, and a `Stream` of its connections. It is active while it is open.
 pub struct UnixListener {
@@ -29,7 +29,9 @@ impl UnixListener {
     /// If this thread has no loop.
     #[track_caller]
     pub fn bind(path: impl AsRef<Path>) -> io::Result<Self> {
-        let (address, bound) = (SockAddr::unix(path)?, new_socket(Domain::UNIX, Type::STREAM)?);
+        Key::expect_loop();
+        let (address, bound) =
+            (unix_address(path.as_ref())?, new_socket(Domain::UNIX, Type::STREAM)?);
         bound.bind(&address)?;
         let listening = bound.listen(BACKLOG);
         let socket = Socket::listener("UnixListener", Location::caller(), bound);

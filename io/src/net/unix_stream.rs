@@ -7,10 +7,10 @@ use std::panic::Location;
 use std::path::Path;
 
 use phaseloop_executor::raw::Site;
-use socket2::{Domain, SockAddr, Type};
+use socket2::{Domain, Type};
 
 use super::connect::connect;
-use super::socket::new_socket;
+use super::socket::{new_socket, unix_address};
 use super::stream_methods::socket_stream;
 use crate::reactor::making_room;
 use crate::stream::{StreamEnd, Transport};
@@ -28,7 +28,7 @@ impl UnixStream {
     /// Dropping the future gives up, and closes the socket.
     #[track_caller]
     pub fn connect(path: impl AsRef<Path>) -> impl Future<Output = io::Result<Self>> {
-        let (site, peer) = (Location::caller(), SockAddr::unix(path));
+        let (site, peer) = (Location::caller(), unix_address(path.as_ref()));
         async move {
             let connecting = connect(new_socket(Domain::UNIX, Type::STREAM)?, peer?, site);
             Ok(Self::open(site, connecting.await?))
@@ -45,14 +45,9 @@ impl UnixStream {
     /// Takes over a connection, and makes it non-blocking.
     #[track_caller]
     pub fn from_std(stream: std::os::unix::net::UnixStream) -> io::Result<Self> {
-        Ok(Self {
-            end: StreamEnd::adopt(
-                "UnixStream",
-                Location::caller(),
-                stream.into(),
-                Transport::Unix,
-            )?,
-        })
+        let end =
+            StreamEnd::adopt("UnixStream", Location::caller(), stream.into(), Transport::Unix);
+        end.map(|end| Self { end })
     }
 
     pub(super) fn open(site: Site, fd: OwnedFd) -> Self {
