@@ -5,8 +5,12 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::task::Waker;
 
+use crate::report::contain;
 use crate::state::state;
 use crate::task::TaskId;
+
+/// Fewer waiters than this are not worth a sweep.
+const FIRST_SWEEP: usize = 32;
 
 /// A stored waker, and the task that was being polled when it was stored.
 #[derive(Debug)]
@@ -28,7 +32,8 @@ impl Waiter {
         if TaskId::of(&self.waker) == Some(self.task) {
             return self.task.wake();
         }
-        self.waker.wake();
+        // A panic would lose the rest of the phase's batch.
+        contain(|| self.waker.wake());
         // A combinator swallows the wake if it has woken its task already. That task may be among
         // the leftovers, and must still run in this phase.
         state().tasks.hurry(self.task);
@@ -48,13 +53,19 @@ impl Waiter {
 #[derive(Default)]
 pub struct Waiters {
     first: Cell<Option<(u64, Waiter)>>,
-    rest: RefCell<BTreeMap<u64, Waiter>>,
+    /// Each with the turn in which a sweep woke it, if it has not parked again since.
+    rest: RefCell<BTreeMap<u64, (Waiter, Option<u64>)>>,
+    next_sweep: Cell<usize>,
 }
 
 impl Waiters {
     /// An empty set.
     pub const fn new() -> Self {
-        Self { first: Cell::new(None), rest: RefCell::new(BTreeMap::new()) }
+        Self {
+            first: Cell::new(None),
+            rest: RefCell::new(BTreeMap::new()),
+            next_sweep: Cell::new(0),
+        }
     }
 
     /// Stores `waiter` in place of the last one with this key, which it returns.
@@ -65,7 +76,8 @@ impl Waiters {
             None if self.rest.borrow().is_empty() => None,
             first => {
                 self.first.set(first);
-                return self.rest.borrow_mut().insert(key, waiter);
+                let displaced = self.rest.borrow_mut().insert(key, (waiter, None));
+                return displaced.map(|(displaced, _)| displaced);
             }
         };
         self.first.set(Some((key, waiter)));
@@ -78,7 +90,7 @@ impl Waiters {
             Some((held, waiter)) if held == key => Some(waiter),
             first => {
                 self.first.set(first);
-                self.rest.borrow_mut().remove(&key)
+                self.rest.borrow_mut().remove(&key).map(|(waiter, _)| waiter)
             }
         }
     }
@@ -95,21 +107,38 @@ impl Waiters {
             // Two wakers with one key: the loser must poll again to keep its place.
             Some(displaced) if !displaced.waker.will_wake(waker) => displaced.wake(),
             Some(_) => {}
-            None => self.shed_the_dead(),
+            None => self.sweep_if_grown(),
         }
     }
 
-    /// Lets go of wakers that ended tasks left here, each time that the set doubles. They are
-    /// woken, not just dropped, because a shared future may have passed one on.
+    /// Lets go of abandoned wakers, each time that the set has grown by half.
     #[inline]
-    fn shed_the_dead(&self) {
-        let count = self.rest.borrow().len();
-        if count >= 32 && count.is_power_of_two() {
-            let (live, dead): (BTreeMap<_, _>, _) = (self.rest.take().into_iter())
-                .partition(|(_, waiter)| !state().tasks.has_ended(waiter.task));
-            self.rest.replace(live);
-            dead.into_values().for_each(Waiter::wake);
+    fn sweep_if_grown(&self) {
+        if self.rest.borrow().len() >= FIRST_SWEEP.max(self.next_sweep.get()) {
+            self.sweep();
         }
+    }
+
+    /// A task's waker is abandoned once the task has ended. Nothing says when a combinator's is, so
+    /// it is woken, and counts as abandoned if it does not park again. Those that go are woken too,
+    /// so a wrong guess costs only a poll.
+    #[cold]
+    fn sweep(&self) {
+        let turn = state().turn.get();
+        let (abandoned, mut kept): (BTreeMap<_, _>, _) =
+            self.rest.take().into_iter().partition(|(_, (waiter, asked_in))| {
+                state().tasks.has_ended(waiter.task) || asked_in.is_some_and(|it| turn > it + 1)
+            });
+        let mut to_wake: Vec<_> = abandoned.into_values().map(|(waiter, _)| waiter).collect();
+        for (waiter, asked_in) in kept.values_mut() {
+            if asked_in.is_none() && TaskId::of(&waiter.waker).is_none() {
+                *asked_in = Some(turn);
+                to_wake.push(Waiter { waker: waiter.waker.clone(), task: waiter.task });
+            }
+        }
+        self.next_sweep.set(kept.len() + kept.len() / 2);
+        self.rest.borrow_mut().append(&mut kept);
+        to_wake.into_iter().for_each(Waiter::wake);
     }
 
     /// Wakes every waiter. True if there was any.
@@ -123,7 +152,7 @@ impl Waiters {
         any
     }
 
-    /// Hands over the waiters that are here now, in order of key.
+    /// Hands over the waiters that are here now: the first to come, then the rest in order of key.
     #[inline]
     pub(crate) fn drain(&self, mut each: impl FnMut(Waiter)) {
         let first = self.first.take();
@@ -133,7 +162,8 @@ impl Waiters {
             each(waiter);
         }
         if let Some(rest) = rest {
-            rest.into_values().for_each(each);
+            self.next_sweep.set(0);
+            rest.into_values().for_each(|(waiter, _)| each(waiter));
         }
     }
 

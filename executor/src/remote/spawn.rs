@@ -8,7 +8,8 @@ use futures_channel::oneshot;
 use pin_project_lite::pin_project;
 
 use crate::key::Key;
-use crate::report::Panic;
+use crate::raw::Site;
+use crate::report::{LoopError, LoopErrorKind, Panic, panic_to_error};
 use crate::task::{JoinError, JoinHandle, Role};
 
 /// A way to spawn on a loop from any thread.
@@ -31,7 +32,8 @@ impl Remote {
         Self { home: Key::new(0) }
     }
 
-    /// Runs `future` as a task on the loop, which takes it up in its next poll phase.
+    /// Runs `future` as a task on the loop. From another thread, the loop takes it up in its next poll
+    /// phase.
     #[track_caller]
     pub fn spawn<F>(&self, future: F) -> RemoteJoinHandle<F::Output>
     where
@@ -49,15 +51,16 @@ impl Remote {
     where
         F: Future<Output: Send> + 'static,
     {
-        let site = Location::caller();
+        let (home, site) = (self.home, Location::caller());
         let (sender, receiver) = oneshot::channel();
-        self.home.on_loop(move |_| {
+        home.on_loop(move |_| {
             JoinHandle::spawn(Role::Spawned, site, async move {
-                let result = CatchPanic { future: async { make().await } };
-                // With nobody to take it, a panic is that of a detached task.
-                if let Err(Err(panic)) = sender.send(result.await) {
-                    std::panic::resume_unwind(panic);
-                }
+                let result = CatchPanic { future: async { make().await } }.await;
+                drop(sender.send(result.map_err(|panic| Untaken {
+                    panic: Some(panic),
+                    home,
+                    site,
+                })));
             });
         });
         RemoteJoinHandle(receiver)
@@ -72,7 +75,26 @@ impl Remote {
 ///
 /// Dropping this detaches the task, which runs on.
 #[derive(Debug)]
-pub struct RemoteJoinHandle<T>(oneshot::Receiver<Result<T, Panic>>);
+pub struct RemoteJoinHandle<T>(oneshot::Receiver<Result<T, Untaken>>);
+
+/// A panic on its way to the handle. If it is dropped instead, it is that of a detached task.
+#[derive(Debug)]
+struct Untaken {
+    panic: Option<Panic>,
+    home: Key,
+    site: Site,
+}
+
+impl Drop for Untaken {
+    fn drop(&mut self) {
+        if let Some(panic) = self.panic.take() {
+            let (kind, subject, site) = (LoopErrorKind::Panic, "task", self.site);
+            self.home.on_loop(move |_| {
+                LoopError { kind, subject, site, error: panic_to_error(panic) }.report();
+            });
+        }
+    }
+}
 
 impl<T> Future for RemoteJoinHandle<T> {
     type Output = Result<T, JoinError>;
@@ -80,7 +102,7 @@ impl<T> Future for RemoteJoinHandle<T> {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         Poll::Ready(match ready!(Pin::new(&mut self.0).poll(cx)) {
             Ok(Ok(output)) => Ok(output),
-            Ok(Err(panic)) => Err(JoinError::ended(Some(panic))),
+            Ok(Err(mut untaken)) => Err(JoinError::ended(untaken.panic.take())),
             Err(oneshot::Canceled) => Err(JoinError::ended(None)),
         })
     }
