@@ -5,6 +5,8 @@
 
 mod job;
 mod lane;
+#[cfg(all(test, phaseloop_loom))]
+mod models;
 
 use std::panic::Location;
 

@@ -1,6 +1,8 @@
 //! Reaching a loop from other threads.
 
 mod mailbox;
+#[cfg(all(test, phaseloop_loom))]
+mod models;
 mod registry;
 mod spawn;
 

@@ -1,0 +1,136 @@
+//! loom models of the mailbox and the registry. `.ci/deep loom` runs them.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Wake, Waker};
+
+use super::registry::Registry;
+use super::{Mailbox, Message};
+use crate::sync::{AtomicUsize, Tally, thread};
+
+const SLOT: usize = 0;
+
+impl Wake for Tally {
+    fn wake(self: Arc<Self>) {
+        self.raise();
+    }
+}
+
+/// The loop's side of a mailbox.
+struct Sleeper {
+    mailbox: Arc<Mailbox>,
+    bell: Arc<Tally>,
+    rings_heard: usize,
+}
+
+impl Sleeper {
+    fn new() -> Self {
+        let bell = Arc::new(Tally::default());
+        let mailbox = Arc::new(Mailbox::new(Waker::from(bell.clone())));
+        // loom cannot see a `OnceLock`, so the slot's flag is made before there are other threads.
+        mailbox.post(Message::Wake(SLOT));
+        mailbox.pop();
+        Self { mailbox, bell, rings_heard: 0 }
+    }
+
+    /// What the poll phase does: waits, and takes the mail that has come by then.
+    fn poll(&mut self, each: impl FnMut(Message)) {
+        if self.mailbox.fall_asleep() {
+            self.rings_heard += 1;
+            self.bell.wait_for(self.rings_heard);
+        }
+        self.mailbox.wake_up();
+        (0..self.mailbox.len()).map_while(|_| self.mailbox.pop()).for_each(each);
+    }
+}
+
+/// Each thread wakes a task `wakes` times, and the task parks again until it has seen every one.
+fn no_wake_is_lost(threads: usize, wakes: usize) {
+    loom::model(move || {
+        let mut sleeper = Sleeper::new();
+        let progress: Vec<_> = (0..threads).map(|_| Arc::new(AtomicUsize::new(0))).collect();
+        for progress in &progress {
+            let (mailbox, progress) = (sleeper.mailbox.clone(), progress.clone());
+            thread::spawn(move || {
+                for step in 1..=wakes {
+                    progress.store(step, Relaxed);
+                    mailbox.post(Message::Wake(SLOT));
+                }
+            });
+        }
+        let mut is_done = false;
+        while !is_done {
+            sleeper.poll(|_| is_done = progress.iter().all(|steps| steps.load(Relaxed) == wakes));
+        }
+    });
+}
+
+#[test]
+fn a_task_that_parks_again_sees_the_next_wake() {
+    no_wake_is_lost(1, 2);
+}
+
+#[test]
+fn wakes_that_merge_publish_what_each_thread_wrote() {
+    no_wake_is_lost(2, 1);
+}
+
+#[test]
+fn racing_wakes_of_one_task_queue_one_message() {
+    loom::model(|| {
+        let Sleeper { mailbox, .. } = Sleeper::new();
+        let theirs = mailbox.clone();
+        let other = thread::spawn(move || theirs.post(Message::Wake(SLOT)));
+        mailbox.post(Message::Wake(SLOT));
+        other.join().unwrap();
+        assert_eq!(mailbox.len(), 1);
+    });
+}
+
+#[test]
+fn an_errand_ends_the_wait_and_holds_the_loop_only_until_it_is_read() {
+    loom::model(|| {
+        let mut sleeper = Sleeper::new();
+        let mailbox = sleeper.mailbox.clone();
+        thread::spawn(move || mailbox.post(Message::Errand(Box::new(|| {}))));
+        let mut is_read = false;
+        while !is_read {
+            sleeper.poll(|_| is_read = true);
+        }
+        assert!(!sleeper.mailbox.has_errands());
+    });
+}
+
+/// What an errand carries. Like a handle, it uses the registry as it is dropped.
+struct Cargo {
+    registry: Arc<Registry>,
+    drops: Arc<AtomicUsize>,
+}
+
+impl Drop for Cargo {
+    fn drop(&mut self) {
+        self.registry.deregister(crate::key::LoopId::NONE);
+        self.drops.fetch_add(1, Relaxed);
+    }
+}
+
+#[test]
+fn a_drop_that_races_the_end_of_its_loop_is_neither_stranded_nor_sent_to_the_next() {
+    loom::model(|| {
+        let registry = Arc::new(Registry::default());
+        let (first, next) = (Sleeper::new().mailbox, Sleeper::new().mailbox);
+        let id = registry.register(first.clone()).unwrap();
+
+        let drops = Arc::new(AtomicUsize::new(0));
+        let (theirs, cargo) =
+            (registry.clone(), Cargo { registry: registry.clone(), drops: drops.clone() });
+        let dropper =
+            thread::spawn(move || theirs.post(id, Message::Errand(Box::new(|| drop(cargo)))));
+        registry.deregister(id);
+        registry.register(next.clone()).unwrap();
+        dropper.join().unwrap();
+
+        assert_eq!(drops.load(Relaxed), 1);
+        assert!(first.is_empty() && next.is_empty());
+    });
+}
