@@ -19,5 +19,6 @@ mod pipes;
 mod reaping;
 mod signals;
 mod stdio;
+mod supervise;
 mod udp;
 mod unix_sockets;

@@ -27,6 +27,9 @@ use super::strand::{Runner, Strand};
 ///
 /// A read that is dropped loses nothing, and a write that is dropped has accepted nothing. Any other
 /// operation that changes the file still happens, once it has been polled.
+///
+/// A read of a FIFO or a terminal cannot be called back, so later operations and the close wait
+/// behind it even if it was dropped. [`PipeReader`](crate::PipeReader) suits those better.
 pub struct File {
     /// Ahead of the handle, so that a drop lets go of it before the close wants it to itself.
     std: Arc<fs::File>,
