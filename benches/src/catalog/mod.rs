@@ -70,6 +70,7 @@ pub const GROUPS: &[Group] = &[
     group("connect", servers::connect),
     group("lines", servers::lines),
     group("publish", servers::publish),
+    group("kv", servers::kv),
     group("hyper", servers::hyper),
     group("bulk", streams::bulk),
     group("copy", streams::copy),

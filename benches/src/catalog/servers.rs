@@ -70,6 +70,15 @@ pub fn publish() -> Vec<Case> {
     })
 }
 
+pub fn kv() -> Vec<Case> {
+    // The tool connects anew for each test, so more connections need more requests to outweigh that.
+    at_sizes([(4, 16_000), (50, 48_000)], |(connections, requests)| {
+        let title = format!("kv_server, -P 16, {connections} connections");
+        let client = tools::redis_benchmark(connections, 16, requests);
+        Case::new(title, client, pair!(key_value::server()), Target::Ratio(3.0))
+    })
+}
+
 pub fn hyper() -> Vec<Case> {
     at_sizes([4, 256], |connections| {
         let title = format!("hyper under wrk, {connections} connections");

@@ -31,6 +31,17 @@ pub fn wrk(connections: usize) -> Driver {
     })
 }
 
+pub fn redis_benchmark(connections: usize, pipeline: usize, requests: usize) -> Driver {
+    driver("redis-benchmark", move |mut tool, address| {
+        let (host, port) = address.split_once(':').ok_or(io::ErrorKind::InvalidData)?;
+        tool.args(["-h", host, "-p", port, "-t", "set,get", "--csv"]);
+        for (flag, value) in [("-c", connections), ("-P", pipeline), ("-n", requests)] {
+            tool.arg(flag).arg(value.to_string());
+        }
+        read_report(tool.output()?, |csv| parse_redis(csv, requests))
+    })
+}
+
 fn driver(
     program: &'static str,
     run: impl Fn(Command, &str) -> io::Result<Report> + Sync + 'static,
@@ -76,4 +87,20 @@ fn parse_nanos(time: &str) -> Option<f64> {
     [("us", 1e3), ("ms", 1e6), ("s", 1e9)]
         .into_iter()
         .find_map(|(unit, nanos)| Some(time.strip_suffix(unit)?.parse::<f64>().ok()? * nanos))
+}
+
+/// Gives the mean rate and the worse p99 of the two tests, each of which sent `requests`.
+fn parse_redis(csv: &str, requests: usize) -> Option<Report> {
+    let cell = |test: &str, column: &str| {
+        let column = csv.lines().next()?.split(',').position(|name| name.contains(column))?;
+        let row = csv.lines().find(|row| row.contains(test))?;
+        row.split(',').nth(column)?.trim_matches('"').parse::<f64>().ok()
+    };
+    Some(Report {
+        requests: 2 * requests,
+        service: Service {
+            requests_per_second: cell("SET", "rps")?.midpoint(cell("GET", "rps")?),
+            p99_nanos: cell("SET", "p99")?.max(cell("GET", "p99")?) * 1e6,
+        },
+    })
 }

@@ -1,6 +1,9 @@
 //! The measured code. Its directories are not modules of this one: each runtime in `runtimes`
 //! includes those that it can run. Only what must be the same type for all of them is here.
 
+#[path = "../../../examples/kv_server/kv/mod.rs"]
+pub mod kv;
+
 /// How a server writes its many small replies.
 #[derive(Clone, Copy)]
 pub enum Writes {

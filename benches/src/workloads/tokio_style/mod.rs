@@ -4,6 +4,7 @@ pub mod bursts;
 pub mod datagrams;
 pub mod files;
 pub mod http;
+pub mod key_value;
 pub mod lines;
 pub mod processes;
 pub mod scheduling;
