@@ -37,10 +37,10 @@ fn main_can_return_a_borrow_or_an_opaque_type_and_have_inner_attributes() {
         text.trim()
     }
     #[phaseloop::main]
-    async fn opaque() -> impl ToString {
-        7
+    async fn opaque() -> Option<(impl ToString,)> {
+        Some((7,))
     }
-    assert_eq!(trim(" 7 "), opaque().to_string());
+    assert_eq!(trim(" 7 "), opaque().unwrap().0.to_string());
 }
 
 #[test]

@@ -136,19 +136,15 @@ fn a_thread_that_cannot_start_is_an_error_and_not_a_hang() {
         // No address space has room for such a stack, whoever the user is.
         child.env("RUST_MIN_STACK", (1_u64 << 60).to_string()).env("RUST_TEST_THREADS", "1");
         let output = child.output().unwrap();
-        return assert!(output.status.success(), "{output:?}");
+        return assert_says(String::from_utf8_lossy(&output.stdout), "ok. 1 passed");
     }
     phaseloop::block_on(async {
         let cause = "could not start a thread";
         assert_says(spawn_blocking(|| {}).await.unwrap_err(), cause);
         assert_says(fs::metadata(".").await.unwrap_err(), cause);
         assert_says(lookup_host("localhost:80").await.err().unwrap(), cause);
-        let mut file = fs::File::from_std(tempfile::tempfile().unwrap());
-        let written = file.write_all(b"data").await;
-        // The bytes may not need a thread, but whatever fails must say why.
-        if let Err(error) = written.and(file.close().await) {
-            assert_says(error, cause);
-        }
+        let file = fs::File::from_std(tempfile::tempfile().unwrap());
+        assert_says(file.sync_all().await.unwrap_err(), cause);
     });
 }
 

@@ -137,13 +137,15 @@ fn with_no_time_for_cleanups_it_still_waits_for_a_socket_without_spinning() {
     let (log, turns) = (Log::default(), Log::default());
     let builder = log.hooked().cleanup_limit(Duration::ZERO).stall_limit(ms(300));
     let _unread = builder.block_on(async {
-        let (mut stream, peer) = connection();
+        // Unlike TCP's, its buffer does not grow later and take what is queued.
+        let (ours, peer) = std::os::unix::net::UnixStream::pair().unwrap();
+        let mut stream = phaseloop::net::UnixStream::from_std(ours).unwrap();
         while phaseloop::time::timeout(ms(20), stream.write_all(&[0; 1 << 16])).await.is_ok() {}
         let (turns, before) = (turns.clone(), turn());
         spawn(hold(on_drop(move || turns.push(turn() - before)))).unref();
         peer
     });
-    assert_says(only_entry(&log), "TcpStream");
+    assert_says(only_entry(&log), "UnixStream");
     let turns: u32 = only_entry(&turns).parse().unwrap();
     assert!(turns < 1000, "{turns} turns");
 }

@@ -1,6 +1,6 @@
 //! The `main` and `test` attributes of phaseloop, which the `phaseloop` crate re-exports.
 
-use proc_macro::TokenStream;
+use proc_macro::{TokenStream, TokenTree};
 use quote::{quote, quote_spanned};
 use syn::parse::Parser;
 use syn::{AttrStyle, Error, Ident, ItemFn, LitBool, ReturnType, Token};
@@ -45,14 +45,7 @@ fn expand(
     }
 
     // Naming the output lets `?` and `Box<dyn Error>` work in the body as they do in any function.
-    let output = match &sig.output {
-        ReturnType::Type(_, output)
-            if matches!(**output, syn::Type::Never(_) | syn::Type::ImplTrait(_)) =>
-        {
-            quote!()
-        }
-        output => quote!(#output),
-    };
+    let output = Some(&sig.output).filter(|output| suits_a_closure(output));
     let body = quote!((async move || #output #block)());
     // With the function's span, listings show it as the place that spawned the task.
     let span = sig.ident.span();
@@ -69,6 +62,18 @@ fn expand(
     let (outer, inner): (Vec<_>, Vec<_>) =
         attrs.iter().partition(|attr| matches!(attr.style, AttrStyle::Outer));
     Ok(quote!(#marker #(#outer)* #vis #sig { #(#inner)* #run }).into())
+}
+
+/// Whether a closure can be declared to return this: it is not `!`, and has no `impl Trait` in it.
+fn suits_a_closure(output: &ReturnType) -> bool {
+    fn has_impl(tokens: TokenStream) -> bool {
+        tokens.into_iter().any(|token| match token {
+            TokenTree::Group(group) => has_impl(group.stream()),
+            other => other.to_string() == "impl",
+        })
+    }
+    let is_never = matches!(output, ReturnType::Type(_, it) if matches!(**it, syn::Type::Never(_)));
+    !is_never && !has_impl(quote!(#output).into())
 }
 
 /// Each option is `name` or `name = bool`, and becomes a call of the builder's method of that name.
