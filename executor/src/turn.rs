@@ -30,11 +30,13 @@ impl LoopState {
     /// Runs the loop, and says whether it is still alive.
     pub(crate) fn run(&self, mode: RunMode) -> bool {
         let _running = self.enter();
-        if self.stop_requested.get() {
-            return self.is_alive();
-        }
-        self.run_outside_any_phase();
-        let mut alive = self.is_alive_after_draining();
+        let stopped_beforehand = self.stop_requested.get();
+        let mut alive = if stopped_beforehand {
+            self.is_alive()
+        } else {
+            self.run_outside_any_phase();
+            self.is_alive_after_draining()
+        };
         if !alive {
             self.timers().refresh_clock();
         } else if mode == RunMode::Default && !self.stop_requested.get() {
