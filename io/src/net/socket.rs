@@ -75,7 +75,7 @@ impl Socket {
         socket
     }
 
-    /// A datagram socket is active from when a receive has to wait until something arrives.
+    /// A datagram socket is active while a receive waits.
     #[track_caller]
     pub(super) fn datagram(name: &'static str, site: Site, fd: impl Into<OwnedFd>) -> Self {
         let socket = Self::open(name, site, fd);
