@@ -98,12 +98,6 @@ impl<T: AsRawFd> AsyncFd<T> {
 
     /// The next tick: true then, or false once the handle is closing.
     pub fn tick(&self) -> Tick {
-        if let Ok(watch) = self.handle.get()
-            && let Err(error) = watch.source.watch(watch.started_for.get())
-        {
-            watch.link.fail(error);
-            drop(self.handle.close());
-        }
         self.handle.tick()
     }
 
@@ -289,8 +283,8 @@ impl Watch {
 
 impl Observer for Watch {
     fn on_ready(self: Rc<Self>, ready: Ready) -> Interest {
-        // With nobody taking ticks, more of them would only spin the loop. `tick` watches again.
-        if self.link.has_unclaimed_tick() {
+        // With nobody taking ticks, more of them would only spin the loop.
+        if self.link.pause_if_unclaimed() {
             return Interest::EMPTY;
         }
         let ready = ready.and(self.started_for.get());
@@ -307,6 +301,10 @@ impl Kind for Watch {
         self.started_for.set(Interest::EMPTY);
         self.source.close();
         Drain::DONE
+    }
+
+    fn resume_ticks(&self) -> io::Result<()> {
+        self.source.watch(self.started_for.get())
     }
 
     fn details(&self) -> String {

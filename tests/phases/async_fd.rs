@@ -162,3 +162,15 @@ fn a_regular_file_is_refused() {
         assert!(phaseloop::inspect::handles().is_empty());
     });
 }
+
+#[test]
+fn ticks_that_were_asked_for_before_the_neglect_all_come() {
+    block_on(async {
+        let (fd, _peer) = started_and_readable();
+        let ticks = [fd.tick(), fd.tick(), fd.tick()];
+        assert_no_spin().await;
+        for tick in ticks {
+            assert_eq!(timeout(PATIENCE, tick).await, Ok(true));
+        }
+    });
+}

@@ -24,6 +24,12 @@ pub trait Kind: Any {
         Patience::Limited
     }
 
+    /// The tick that [`Link::pause_if_unclaimed`](super::Link::pause_if_unclaimed) paused on has been
+    /// taken. An error closes the handle, and is the result of that close.
+    fn resume_ticks(&self) -> io::Result<()> {
+        Ok(())
+    }
+
     /// One line for listings: an address, a path, the bytes queued.
     fn details(&self) -> String {
         String::new()

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use super::Link;
+use super::{Cause, Link};
 use crate::key::Key;
 use crate::state::state;
 use crate::task::budget::{Cost, spend};
@@ -15,6 +15,8 @@ pub(super) struct Ticks {
     /// The serial number of the last tick, or 0 once it has been forgotten.
     last: Cell<u64>,
     unclaimed: Cell<bool>,
+    /// Whether the kind waits to hear that the unclaimed tick has been taken.
+    paused: Cell<bool>,
     waiters: Waiters,
 }
 
@@ -37,11 +39,24 @@ impl Link {
     pub fn forget_tick(&self) {
         self.ticks().last.set(0);
         self.ticks().unclaimed.set(false);
+        self.ticks().paused.set(false);
     }
 
-    /// Whether the last tick has yet to be taken.
-    pub fn has_unclaimed_tick(&self) -> bool {
-        self.ticks().unclaimed.get()
+    /// Whether the last tick has yet to be taken. If so, the kind can stop looking for more, and
+    /// [`Kind::resume_ticks`](super::Kind::resume_ticks) tells it when to start again.
+    pub fn pause_if_unclaimed(&self) -> bool {
+        let ticks = self.ticks();
+        ticks.paused.set(ticks.unclaimed.get());
+        ticks.paused.get()
+    }
+
+    fn resume_if_paused(&self) {
+        if self.ticks().paused.take()
+            && let Some(Err(error)) = self.kind().map(|kind| kind.resume_ticks())
+        {
+            self.fail(error);
+            self.begin_close(Cause::Closed);
+        }
     }
 }
 
@@ -96,6 +111,7 @@ impl Future for Tick {
         let ticks = link.ticks();
         if ticks.unclaimed.take() || this.since.is_some_and(|since| ticks.last.get() > since) {
             this.stop_waiting();
+            link.resume_if_paused();
             return Poll::Ready(true);
         }
         let key = *this.since.get_or_insert_with(|| state.next_serial());
