@@ -145,3 +145,13 @@ fn a_dropped_child_runs_on_without_holding_up_a_close_and_is_reaped() {
         Ok(())
     });
 }
+
+#[test]
+fn a_body_whose_task_the_deadline_cancels_does_not_run() {
+    let log = logged(async |log| {
+        let outer = on_close(guard(&log, "inner"), async |_inner| pending().await);
+        assert_fails(outer.close().within(ms(1)).await, ErrorKind::TimedOut);
+        Ok(())
+    });
+    assert_eq!(log, [""; 0]);
+}

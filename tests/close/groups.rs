@@ -5,7 +5,7 @@ use std::future::pending;
 use std::rc::Rc;
 
 use phaseloop::time::sleep;
-use phaseloop::{Loop, RunMode, TaskGroup, inspect, yield_now};
+use phaseloop::{Loop, Phase, RunMode, TaskGroup, inspect, yield_now};
 
 use crate::common::*;
 use crate::deadlines::forced;
@@ -189,6 +189,48 @@ fn stopping_stays_ready_for_every_clone_on_any_thread() {
         (&mut stopping).await;
         stopping.clone().await;
         abroad.await;
+        Ok(())
+    });
+}
+
+#[test]
+fn an_earlier_watch_on_its_own_end_does_not_excuse_a_task_from_its_group() {
+    run(async {
+        let (group, own_end) = (TaskGroup::new(), Rc::new(Cell::new(None::<phaseloop::Closed>)));
+        let (group_end, shared) = (group.closed(), own_end.clone());
+        let task = group.spawn(async move {
+            shared.take().unwrap().await.unwrap();
+            assert!(poll_once(group_end).await.is_pending());
+            pending::<()>().await;
+        });
+        own_end.set(Some(task.closed()));
+        sleep(ms(1)).await;
+        Phase::Closing.next().await;
+        yield_now().await;
+        assert_eq!(forced(group.close().within(ms(10)).await), 1);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_task_that_gives_up_its_watch_after_the_deadline_is_forced_too() {
+    run(async {
+        let group = TaskGroup::new();
+        let (closed, (held, cancelled)) = (group.closed(), tokio::sync::oneshot::channel::<()>());
+        group.spawn(async move { (held, pending::<()>().await) });
+        let task = group.spawn(async move {
+            tokio::select! {
+                _ = closed => panic!("the other task's cancellation comes first"),
+                _ = cancelled => {}
+            }
+            pending::<()>().await;
+        });
+        // Its socket keeps the group from being done as soon as the tasks are.
+        let (stream, _peer) = clogged_connection();
+        group.spawn(async move { (stream, pending::<()>().await) });
+        yield_now().await;
+        assert_eq!(forced(group.close().within(ms(10)).await), 2);
+        assert!(task.await.unwrap_err().is_cancelled());
         Ok(())
     });
 }

@@ -9,6 +9,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
@@ -28,16 +29,20 @@ pub(crate) struct Scope {
     /// The close whose result a panic of the task becomes.
     heir: RefCell<Option<Link>>,
     forced: Cell<bool>,
-    /// How many futures under it await a close that it is a member of.
-    excuses: Cell<u32>,
 }
 
 #[derive(Default)]
 pub(super) struct Members {
     awaited: RefCell<BTreeMap<u64, Rc<Scope>>>,
     /// Those that await this handle's close, and so cannot be waited for.
-    excused: RefCell<BTreeMap<u64, Rc<Scope>>>,
+    excused: RefCell<BTreeMap<u64, Excused>>,
     departures: Waiters,
+}
+
+struct Excused {
+    member: Rc<Scope>,
+    /// How many futures under it await the close.
+    waits: usize,
 }
 
 impl Scope {
@@ -51,7 +56,6 @@ impl Scope {
                 member_of: RefCell::default(),
                 heir: RefCell::default(),
                 forced: Cell::new(false),
-                excuses: Cell::new(0),
             })
         });
         scope.clone()
@@ -204,7 +208,7 @@ impl Link {
 
     pub(super) fn each_task(&self, mut visit: impl FnMut(&Task)) {
         let mut scopes = self.members();
-        scopes.extend(self.ties().members.excused.borrow().values().cloned());
+        scopes.extend(self.ties().members.excused.borrow().values().map(|it| it.member.clone()));
         scopes.iter().filter_map(|scope| scope.task()).for_each(|task| visit(&task));
     }
 
@@ -236,32 +240,32 @@ impl Link {
     pub(super) fn excuse_current_task(&self) -> Option<u64> {
         let member = self.member_above(state().tasks.current()?.scope()?)?;
         let (members, serial) = (&self.ties().members, member.serial);
-        member.excuses.update(|excuses| excuses + 1);
         members.awaited.borrow_mut().remove(&serial);
-        members.excused.borrow_mut().insert(serial, member);
+        let excused = Excused { member, waits: 0 };
+        members.excused.borrow_mut().entry(serial).or_insert(excused).waits += 1;
         self.advance();
         Some(serial)
     }
 
-    /// An excused member has given up its wait, so it is waited for again.
+    /// An excused member has given up a wait. After its last, it is waited for again, and a deadline
+    /// that has passed meanwhile applies to it.
     pub(super) fn recall(&self, serial: u64) {
         let members = &self.ties().members;
-        let is_in_time = self.life() < Life::Queued;
-        let mut excused = members.excused.borrow_mut();
-        let was_last_wait = excused.get(&serial).is_some_and(|member| {
-            member.excuses.update(|excuses| excuses - 1);
-            member.excuses.get() == 0
-        });
-        if let Some(member) =
-            (was_last_wait && is_in_time).then(|| excused.remove(&serial)).flatten()
-        {
-            members.awaited.borrow_mut().insert(serial, member);
+        let mut all_excused = members.excused.borrow_mut();
+        let Entry::Occupied(mut excused) = all_excused.entry(serial) else { return };
+        excused.get_mut().waits -= 1;
+        if excused.get().waits == 0 && self.life() < Life::Queued {
+            members.awaited.borrow_mut().insert(serial, excused.remove().member);
+            drop(all_excused);
+            if self.is_forced() {
+                self.force_members();
+            }
         }
     }
 
     pub(super) fn dismiss_members(&self) {
-        for scope in self.ties().members.excused.take().into_values() {
-            scope.member_of.borrow_mut().retain(|link| link.serial() != self.serial());
+        for Excused { member, .. } in self.ties().members.excused.take().into_values() {
+            member.member_of.borrow_mut().retain(|link| link.serial() != self.serial());
         }
     }
 }
