@@ -19,6 +19,8 @@ use crate::turn::RunMode;
 
 /// Destructors can spawn tasks whose destructors spawn more. What is left after this is leaked.
 const MOST_ROUNDS: usize = 32;
+/// How many of the stages come before the one that closes what is left.
+const STAGES_FOR_TASKS: usize = 3;
 /// Cancelling an `on_close` body can start others, and so can cancelling those.
 const MOST_EXPIRIES: usize = 8;
 /// The limit is checked again and again while a socket drains, which must not be a spin.
@@ -42,8 +44,12 @@ impl LoopState {
             &|| self.close_what_is_left(),
             &|| self.wait_for_the_pool(&backlog),
         ];
-        'rounds: for _ in 0..MOST_ROUNDS {
-            for stage in stages {
+        'rounds: for round in 1..=MOST_ROUNDS {
+            for (index, stage) in stages.iter().enumerate() {
+                // A handle that a latecomer holds is not left over: it closes when that is cancelled.
+                if index == STAGES_FOR_TASKS && round < MOST_ROUNDS && self.has_latecomers() {
+                    continue 'rounds;
+                }
                 stage();
                 self.run_outside_any_phase();
                 // A job that still has its `JoinHandle` may be one that a close is waiting for.
@@ -73,6 +79,14 @@ impl LoopState {
         for task in self.tasks.all().iter().filter(|task| task.is_done()) {
             self.tasks.discard_result(task);
         }
+    }
+
+    /// Whether a destructor or an `on_close` body has spawned a task, or sent a handle through
+    /// another thread, since the stage that would have dealt with it.
+    fn has_latecomers(&self) -> bool {
+        self.read_mail(|| {});
+        self.tasks.all().iter().any(|task| task.role().is_users() && !task.is_spent())
+            || self.handles.links().iter().any(|link| link.life() == Life::Draining)
     }
 
     /// Closes the handles that are held outside any task.
