@@ -85,7 +85,7 @@ impl Loop {
     }
 
     /// How long a host may wait before it runs the loop again, or `None` for as long as it likes.
-    /// This can be short of the next deadline, but never past it.
+    /// This can be short of the next deadline. If four or more fall within 1 ms, it is the last.
     pub fn next_timeout(&self) -> Option<Duration> {
         self.executor.next_timeout()
     }

@@ -115,7 +115,8 @@ pub mod task {
 /// Timers, sleeps and the clock.
 ///
 /// Deadlines are exact to the nanosecond, so nothing fires early, and ties fire in start order.
-/// Arming and cancelling take constant time.
+/// Arming and cancelling take constant time. When four or more deadlines fall within 1 ms, an idle
+/// loop wakes once, for the last of them.
 pub mod time {
     #[doc(no_inline)]
     pub use std::time::Duration;

@@ -31,7 +31,8 @@ pub enum Clock {
 pub trait Timers {
     /// Reads the clock into the cache that the other methods use.
     fn refresh_clock(&self);
-    /// How long poll may wait. This can be short of the next deadline, but never past it.
+    /// How long poll may wait. This can be short of the next deadline, or a little past it so
+    /// that a crowd of deadlines shares one wake-up.
     fn next_deadline(&self) -> Wait;
     /// Whether the clock is paused short of a deadline.
     fn can_jump(&self) -> bool;

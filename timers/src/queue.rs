@@ -20,6 +20,11 @@ use crate::timer::TimerState;
 use crate::wheel::{Item, Wheel};
 use crate::{Instant, clock, monotonic};
 
+/// Waking costs a hundred times what firing a timer does. So when this many deadlines fall within
+/// this many nanoseconds, the loop wakes once, for the last of them.
+const CROWD: usize = 4;
+const CROWD_WINDOW: u64 = 1_000_000;
+
 thread_local! {
     // No destructor, so that a `Loop` in another thread-local can be dropped in either order.
     static QUEUE: ManuallyDrop<RefCell<Option<Queue>>> = const { ManuallyDrop::new(RefCell::new(None)) };
@@ -163,12 +168,19 @@ impl Queue {
         earliest.map(off_wheel).filter(|deadline| *deadline != Instant::NEVER)
     }
 
+    fn wake_time(&self, clock: Clock) -> Option<Instant> {
+        let earliest = self.earliest(clock)?;
+        let (count, last) =
+            self.wheels[clock as usize].due_by(on_wheel(earliest).saturating_add(CROWD_WINDOW));
+        Some(if count >= CROWD { off_wheel(last) } else { earliest })
+    }
+
     pub(crate) fn next_deadline(&mut self) -> Wait {
         if self.advance() {
             return Wait::No;
         }
-        let on_loop_clock = self.earliest(Clock::Loop).and_then(clock::real_moment_of);
-        let in_real_time = self.earliest(Clock::Real);
+        let on_loop_clock = self.wake_time(Clock::Loop).and_then(clock::real_moment_of);
+        let in_real_time = self.wake_time(Clock::Real);
         on_loop_clock
             .into_iter()
             .chain(in_real_time)

@@ -36,8 +36,9 @@ pub(crate) struct Item {
 #[derive(Default)]
 struct Bucket {
     items: Vec<Item>,
-    /// The earliest deadline that it has held since it was last empty.
+    /// The earliest and latest deadlines that it has held since it was last empty.
     floor: u64,
+    ceiling: u64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -89,9 +90,10 @@ impl Wheel {
             self.levels |= 1 << level;
             self.occupied[level] |= 1 << digit;
             let bucket = &mut self.buckets[level * DIGITS + digit];
-            if bucket.items.is_empty() || item.deadline < bucket.floor {
-                bucket.floor = item.deadline;
-            }
+            (bucket.floor, bucket.ceiling) = match bucket.items.is_empty() {
+                true => (item.deadline, item.deadline),
+                false => (bucket.floor.min(item.deadline), bucket.ceiling.max(item.deadline)),
+            };
             (Some((level * DIGITS + digit) as u16), &mut bucket.items)
         };
         self.places[item.id as usize] = Place { bucket, index: items.len() as u32 };
@@ -140,10 +142,8 @@ impl Wheel {
         // Lowest level first, since that is the direction in which items move.
         for level in (self.levels.trailing_zeros() as usize)..=top {
             let last_digit = if level == top { digit(now, level) } else { DIGITS - 1 };
-            let mut reached = self.occupied[level] & u64::MAX >> (DIGITS - 1 - last_digit);
-            while reached != 0 {
-                self.redistribute(level * DIGITS + reached.trailing_zeros() as usize);
-                reached &= reached - 1;
+            for digit in ones(self.occupied[level] & u64::MAX >> (DIGITS - 1 - last_digit)) {
+                self.redistribute(level * DIGITS + digit);
             }
         }
     }
@@ -168,12 +168,44 @@ impl Wheel {
     /// A time past the cursor, before which nothing more becomes due. It is the next deadline,
     /// unless that one shares a crowded bucket with an earlier one that has been removed.
     pub(crate) fn earliest(&self) -> Option<u64> {
-        let level = self.levels.trailing_zeros() as usize;
-        let bucket =
-            &self.buckets[level * DIGITS + self.occupied.get(level)?.trailing_zeros() as usize];
+        let bucket = self.buckets_in_order().next()?;
         if bucket.items.len() > FEW {
             return Some(bucket.floor);
         }
         bucket.items.iter().map(|item| item.deadline).min()
     }
+
+    /// About how many items are due by `limit`, and when the last of them is. A crowded bucket is
+    /// taken to be evenly filled.
+    pub(crate) fn due_by(&self, limit: u64) -> (usize, u64) {
+        let (mut count, mut last) = (0, 0);
+        for bucket in self.buckets_in_order().take_while(|bucket| bucket.floor <= limit) {
+            if bucket.items.len() > FEW {
+                last = bucket.ceiling.min(limit);
+                let share =
+                    (last - bucket.floor + 1) as f64 / (bucket.ceiling - bucket.floor + 1) as f64;
+                count += (bucket.items.len() as f64 * share) as usize;
+            } else {
+                for item in bucket.items.iter().filter(|item| item.deadline <= limit) {
+                    (count, last) = (count + 1, last.max(item.deadline));
+                }
+            }
+        }
+        (count, last)
+    }
+
+    fn buckets_in_order(&self) -> impl Iterator<Item = &Bucket> {
+        let indexes =
+            move |level: usize| ones(self.occupied[level]).map(move |digit| level * DIGITS + digit);
+        ones(self.levels.into()).flat_map(indexes).map(|index| &self.buckets[index])
+    }
+}
+
+/// The positions of the bits that are set, lowest first.
+fn ones(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
+        bits &= bits - 1;
+        Some(lowest)
+    })
 }
