@@ -1,6 +1,6 @@
 //! The wakers that wait for one event.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::fmt;
 use std::task::Waker;
@@ -53,19 +53,20 @@ impl Waiter {
 #[derive(Default)]
 pub struct Waiters {
     first: Cell<Option<(u64, Waiter)>>,
+    rest: OnceCell<Box<Rest>>,
+}
+
+#[derive(Default)]
+struct Rest {
     /// Each with the turn in which a sweep woke it, if it has not parked again since.
-    rest: RefCell<BTreeMap<u64, (Waiter, Option<u64>)>>,
+    waiters: RefCell<BTreeMap<u64, (Waiter, Option<u64>)>>,
     next_sweep: Cell<usize>,
 }
 
 impl Waiters {
     /// An empty set.
     pub const fn new() -> Self {
-        Self {
-            first: Cell::new(None),
-            rest: RefCell::new(BTreeMap::new()),
-            next_sweep: Cell::new(0),
-        }
+        Self { first: Cell::new(None), rest: OnceCell::new() }
     }
 
     /// Stores `waiter` in place of the last one with this key, which it returns.
@@ -73,10 +74,11 @@ impl Waiters {
     pub fn insert(&self, key: u64, waiter: Waiter) -> Option<Waiter> {
         let displaced = match self.first.take() {
             Some((held, displaced)) if held == key => Some(displaced),
-            None if self.rest.borrow().is_empty() => None,
+            None if self.rest().is_none() => None,
             first => {
                 self.first.set(first);
-                let displaced = self.rest.borrow_mut().insert(key, (waiter, None));
+                let rest = self.rest.get_or_init(Box::default);
+                let displaced = rest.waiters.borrow_mut().insert(key, (waiter, None));
                 return displaced.map(|(displaced, _)| displaced);
             }
         };
@@ -90,7 +92,7 @@ impl Waiters {
             Some((held, waiter)) if held == key => Some(waiter),
             first => {
                 self.first.set(first);
-                self.rest.borrow_mut().remove(&key).map(|(waiter, _)| waiter)
+                self.rest()?.waiters.borrow_mut().remove(&key).map(|(waiter, _)| waiter)
             }
         }
     }
@@ -107,38 +109,14 @@ impl Waiters {
             // Two wakers with one key: the loser must poll again to keep its place.
             Some(displaced) if !displaced.waker.will_wake(waker) => displaced.wake(),
             Some(_) => {}
-            None => self.sweep_if_grown(),
+            None => self.rest().into_iter().for_each(Rest::sweep_if_grown),
         }
     }
 
-    /// Lets go of abandoned wakers, each time that the set has grown by half.
+    /// The others, if there are any.
     #[inline]
-    fn sweep_if_grown(&self) {
-        if self.rest.borrow().len() >= FIRST_SWEEP.max(self.next_sweep.get()) {
-            self.sweep();
-        }
-    }
-
-    /// A task's waker is abandoned once the task has ended. Nothing says when a combinator's is, so
-    /// it is woken, and counts as abandoned if it does not park again. Those that go are woken too,
-    /// so a wrong guess costs only a poll.
-    #[cold]
-    fn sweep(&self) {
-        let turn = state().turn.get();
-        let (abandoned, mut kept): (BTreeMap<_, _>, _) =
-            self.rest.take().into_iter().partition(|(_, (waiter, asked_in))| {
-                state().tasks.has_ended(waiter.task) || asked_in.is_some_and(|it| turn > it + 1)
-            });
-        let mut to_wake: Vec<_> = abandoned.into_values().map(|(waiter, _)| waiter).collect();
-        for (waiter, asked_in) in kept.values_mut() {
-            if asked_in.is_none() && TaskId::of(&waiter.waker).is_none() {
-                *asked_in = Some(turn);
-                to_wake.push(Waiter { waker: waiter.waker.clone(), task: waiter.task });
-            }
-        }
-        self.next_sweep.set(kept.len() + kept.len() / 2);
-        self.rest.borrow_mut().append(&mut kept);
-        to_wake.into_iter().for_each(Waiter::wake);
+    fn rest(&self) -> Option<&Rest> {
+        self.rest.get().map(Box::as_ref).filter(|rest| !rest.waiters.borrow().is_empty())
     }
 
     /// Wakes every waiter. True if there was any.
@@ -156,13 +134,14 @@ impl Waiters {
     #[inline]
     pub(crate) fn drain(&self, mut each: impl FnMut(Waiter)) {
         let first = self.first.take();
-        let has_rest = !self.rest.borrow().is_empty();
-        let rest = has_rest.then(|| self.rest.take());
+        let rest = self.rest().map(|rest| {
+            rest.next_sweep.set(0);
+            rest.waiters.take()
+        });
         if let Some((_, waiter)) = first {
             each(waiter);
         }
         if let Some(rest) = rest {
-            self.next_sweep.set(0);
             rest.into_values().for_each(|(waiter, _)| each(waiter));
         }
     }
@@ -171,9 +150,40 @@ impl Waiters {
     #[inline]
     pub fn is_empty(&self) -> bool {
         let first = self.first.take();
-        let empty = first.is_none() && self.rest.borrow().is_empty();
+        let empty = first.is_none() && self.rest().is_none();
         self.first.set(first);
         empty
+    }
+}
+
+impl Rest {
+    /// Lets go of abandoned wakers, each time that the set has grown by half.
+    fn sweep_if_grown(&self) {
+        if self.waiters.borrow().len() >= FIRST_SWEEP.max(self.next_sweep.get()) {
+            self.sweep();
+        }
+    }
+
+    /// A task's waker is abandoned once the task has ended. Nothing says when a combinator's is, so
+    /// it is woken, and counts as abandoned if it does not park again. Those that go are woken too,
+    /// so a wrong guess costs only a poll.
+    #[cold]
+    fn sweep(&self) {
+        let turn = state().turn.get();
+        let (abandoned, mut kept): (BTreeMap<_, _>, _) =
+            self.waiters.take().into_iter().partition(|(_, (waiter, asked_in))| {
+                state().tasks.has_ended(waiter.task) || asked_in.is_some_and(|it| turn > it + 1)
+            });
+        let mut to_wake: Vec<_> = abandoned.into_values().map(|(waiter, _)| waiter).collect();
+        for (waiter, asked_in) in kept.values_mut() {
+            if asked_in.is_none() && TaskId::of(&waiter.waker).is_none() {
+                *asked_in = Some(turn);
+                to_wake.push(Waiter { waker: waiter.waker.clone(), task: waiter.task });
+            }
+        }
+        self.next_sweep.set(kept.len() + kept.len() / 2);
+        self.waiters.borrow_mut().append(&mut kept);
+        to_wake.into_iter().for_each(Waiter::wake);
     }
 }
 
