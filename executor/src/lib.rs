@@ -21,6 +21,7 @@ mod pool;
 mod remote;
 mod report;
 mod request;
+mod spin;
 mod state;
 mod sync;
 mod task;

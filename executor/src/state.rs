@@ -25,6 +25,7 @@ use crate::pool::Pool;
 use crate::remote::Mailbox;
 use crate::report::ErrorHook;
 use crate::request::Requests;
+use crate::spin::Spinner;
 use crate::task::Scheduler;
 
 pub(crate) struct LoopState {
@@ -36,6 +37,9 @@ pub(crate) struct LoopState {
     pub(crate) flush_requested: Cell<bool>,
     pub(crate) embedded: Cell<bool>,
     pub(crate) tearing_down: Cell<bool>,
+    /// Whether another thread has just been given work, or has just been heard from.
+    pub(crate) expects_mail: Cell<bool>,
+    pub(crate) spinner: Spinner,
     pub(crate) unsent_bytes: Cell<usize>,
     serial: Cell<u64>,
 
@@ -105,6 +109,8 @@ impl LoopState {
             flush_requested: Cell::new(false),
             embedded: Cell::new(false),
             tearing_down: Cell::new(false),
+            expects_mail: Cell::new(false),
+            spinner: Spinner::new(),
             unsent_bytes: Cell::new(0),
             serial: Cell::new(0),
             tasks: Scheduler::new(),
@@ -131,6 +137,7 @@ impl LoopState {
         self.observer.clear();
         drop((self.pool.take(), self.mailbox.take(), self.error_hook.take()));
         self.drivers.set(None);
+        self.expects_mail.set(false);
         self.turn.set(0);
         self.serial.set(0);
         self.unsent_bytes.set(0);

@@ -1,5 +1,7 @@
 //! The poll phase: the one place where the loop waits.
 
+use std::time::Instant;
+
 use super::Phase;
 use crate::driver::Wait;
 use crate::remote::Mailbox;
@@ -21,9 +23,9 @@ impl LoopState {
 
     /// Waits until there is something to do. True if any descriptor is ready.
     fn wait(&self, mut patience: Wait) -> bool {
-        let (io, timers) = (self.io(), self.timers());
+        let timers = self.timers();
         if patience == Wait::No {
-            let has_events = (io.is_watching() || self.embedded.get()) && io.wait(Wait::No);
+            let has_events = self.look();
             timers.refresh_clock();
             return has_events;
         }
@@ -32,11 +34,9 @@ impl LoopState {
         // mail that has been read. Neither is worth a turn, so the wait goes on.
         let has_events = loop {
             let jumps = timers.can_jump() && !self.requests.any_job_out();
-            let sleeps = !jumps && self.with_mailbox(Mailbox::fall_asleep);
-            let has_events = io.wait(if sleeps { patience } else { Wait::No });
-            self.with_mailbox(Mailbox::wake_up);
+            let has_events = if jumps { self.look() } else { self.spin_or_sleep(patience) };
             timers.refresh_clock();
-            if has_events || !self.with_mailbox(Mailbox::is_empty) {
+            if has_events || self.has_mail() {
                 break has_events;
             }
             if jumps {
@@ -49,5 +49,33 @@ impl LoopState {
         };
         self.observer.end_wait(started);
         has_events
+    }
+
+    fn spin_or_sleep(&self, patience: Wait) -> bool {
+        if self.expects_mail.take() && self.spinner.is_due() {
+            let mut has_events = false;
+            let has_come = self.spinner.spin_until(|| {
+                has_events = self.look();
+                has_events
+                    || self.has_mail()
+                    || matches!(patience, Wait::Until(deadline) if deadline <= Instant::now())
+            });
+            if has_come {
+                return has_events;
+            }
+        }
+        let sleeps = self.with_mailbox(Mailbox::fall_asleep);
+        let has_events = if sleeps { self.io().wait(patience) } else { self.look() };
+        self.with_mailbox(Mailbox::wake_up);
+        has_events
+    }
+
+    /// A wait of no length. With no descriptor to ask about, it is not worth the system call.
+    fn look(&self) -> bool {
+        (self.io().is_watching() || self.embedded.get()) && self.io().wait(Wait::No)
+    }
+
+    pub(crate) fn has_mail(&self) -> bool {
+        !self.with_mailbox(Mailbox::is_empty)
     }
 }

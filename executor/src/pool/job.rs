@@ -82,6 +82,7 @@ impl<T: Send + 'static> Job<T> {
         work: impl FnOnce() -> T + Send + 'static,
     ) -> (Self, Work) {
         let request = current_loop().requests.open(kind, site, Some(class));
+        state().expects_mail.set(true);
         let shared = Arc::new(Mutex::new(Stage::Queued(work)));
         let work = Work { request, shared: shared.clone() };
         (Self { request, withdraws_on_drop: class != JobClass::Change, shared }, work)

@@ -8,9 +8,11 @@
 use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use crate::sync::{Condvar, Mutex, MutexGuard, thread, unpoisoned};
+use crate::spin::Spinner;
+use crate::sync::{AtomicBool, Condvar, Mutex, MutexGuard, thread, unpoisoned};
 
 /// How long a thread waits for another job before it exits.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
@@ -27,6 +29,8 @@ struct Shared<J> {
     limit: usize,
     state: Mutex<State<J>>,
     wakeup: Condvar,
+    /// Tells a searcher that is spinning, without the lock, to come and look.
+    has_news: AtomicBool,
 }
 
 struct State<J> {
@@ -43,6 +47,8 @@ enum Searcher {
     /// A sleeper has been called, and the first to wake takes the part.
     Called,
     OnItsWay,
+    /// A thread that has run out of jobs is watching for more before it sleeps.
+    Spinning,
 }
 
 type Locked<'a, J> = MutexGuard<'a, State<J>>;
@@ -60,6 +66,7 @@ impl<J: Runnable> Lane<J> {
                 closed: false,
             }),
             wakeup: Condvar::new(),
+            has_news: AtomicBool::new(false),
         }))
     }
 
@@ -90,10 +97,15 @@ impl<J> Shared<J> {
 impl<J: Runnable> Shared<J> {
     /// Makes sure that the queued jobs have a searcher, if the limit allows one.
     fn recruit(self: &Arc<Self>, mut state: Locked<'_, J>) -> io::Result<()> {
-        if state.queue.is_empty() || state.searcher != Searcher::None {
+        if state.queue.is_empty() || matches!(state.searcher, Searcher::Called | Searcher::OnItsWay)
+        {
             return Ok(());
         }
-        if state.sleeping > 0 {
+        if state.searcher == Searcher::Spinning {
+            state.searcher = Searcher::OnItsWay;
+            drop(state);
+            self.has_news.store(true, Relaxed);
+        } else if state.sleeping > 0 {
             state.searcher = Searcher::Called;
             drop(state);
             self.wakeup.notify_one();
@@ -107,7 +119,7 @@ impl<J: Runnable> Shared<J> {
     }
 
     fn work(self: Arc<Self>) {
-        let mut state = self.lock();
+        let (mut state, spinner) = (self.lock(), Spinner::new());
         loop {
             state.searcher = Searcher::None;
             while let Some(job) = state.queue.pop_front() {
@@ -116,11 +128,26 @@ impl<J: Runnable> Shared<J> {
                 job.run();
                 state = self.lock();
             }
+            if state.searcher == Searcher::None && spinner.is_due() {
+                state = self.spin(state, &spinner);
+                if state.searcher == Searcher::OnItsWay {
+                    continue;
+                }
+                state.searcher = Searcher::None;
+            }
             match self.sleep(state) {
                 Some(called) => state = called,
                 None => return,
             }
         }
+    }
+
+    fn spin<'a>(&'a self, mut state: Locked<'a, J>, spinner: &Spinner) -> Locked<'a, J> {
+        state.searcher = Searcher::Spinning;
+        self.has_news.store(false, Relaxed);
+        drop(state);
+        spinner.spin_until(|| self.has_news.load(Relaxed));
+        self.lock()
     }
 
     /// Returns as the searcher, or with `None` when it is time for this thread to exit.

@@ -18,7 +18,12 @@ impl LoopState {
     #[inline]
     pub(crate) fn read_mail(&self, after_each: impl Fn()) {
         for _ in 0..self.with_mailbox(Mailbox::len) {
-            match self.with_mailbox(Mailbox::pop) {
+            let message = self.with_mailbox(Mailbox::pop);
+            // A thread of the pool has nothing more to say, but any other may well have.
+            if !matches!(message, Some(Message::JobDone(_))) {
+                self.expects_mail.set(true);
+            }
+            match message {
                 Some(Message::Wake(slot)) => self.tasks.wake_slot(slot),
                 Some(Message::JobDone(slot)) => self.requests.finish_job(slot),
                 Some(Message::Notify(signal)) => signal.arrive(),
