@@ -1,10 +1,10 @@
 //! What becomes of accepted bytes, errors and descriptors when nobody waits for a close.
 
-use std::io::{ErrorKind, Write};
+use std::io::Write;
 use std::os::fd::AsFd;
 use std::thread;
 
-use phaseloop::fs::{File, OpenOptions};
+use phaseloop::fs::File;
 use phaseloop::prelude::*;
 use phaseloop::{Loop, Phase, RunMode, block_on, spawn, yield_now};
 
@@ -40,6 +40,10 @@ fn returning_without_a_flush_loses_no_byte_of_a_file() {
 
 #[cfg(target_os = "linux")]
 mod on_a_full_disk {
+    use std::io::ErrorKind;
+
+    use phaseloop::fs::OpenOptions;
+
     use super::*;
 
     async fn doomed_write() -> std::io::Result<File> {

@@ -222,3 +222,18 @@ fn a_deadline_cuts_through_ten_thousand_levels() {
     });
     assert_eq!(log, [""; 0]);
 }
+
+async fn hold_it(_inner: Option<Box<Nest>>) -> io::Result<()> {
+    pending().await
+}
+
+#[test]
+fn a_deadline_unwinds_ten_thousand_levels_that_have_not_started() {
+    let log = logged(async |_| {
+        let outermost = nest(&Rc::default(), hold_it);
+        assert_fails(outermost.0.close().within(ms(1)).await, ErrorKind::TimedOut);
+        assert_eq!(phaseloop::inspect::handles().len(), 0);
+        Ok(())
+    });
+    assert_eq!(log, [""; 0]);
+}

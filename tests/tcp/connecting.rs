@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use phaseloop::net::{TcpListener, TcpSocket, TcpStream, lookup_host};
 use phaseloop::prelude::*;
-use phaseloop::{inspect, is_alive, spawn};
+use phaseloop::{inspect, spawn};
 
 use crate::common::*;
 use crate::peers::*;
@@ -148,7 +148,7 @@ fn giving_up_on_a_connect_closes_its_socket() {
             assert_eq!(open_descriptors(), before);
         });
         event_loop.run(phaseloop::RunMode::NoWait);
-        assert!(!is_alive());
+        assert!(!phaseloop::is_alive());
     });
 }
 
