@@ -9,6 +9,7 @@ macro_rules! bridge {
             use std::pin::Pin;
             use std::task::{Context, Poll};
 
+            #[cfg_attr(docsrs, doc(cfg(feature = "futures-io")))]
             impl<$($generics)*> ::futures_io::$trait for $type {
                 $crate::futures_io::bridge!(@$trait);
             }

@@ -54,7 +54,7 @@ async fn close_ends_idle_connections() {
     assert_eq!(Phase::current(), Some(Phase::Closing));
     assert_eq!(never_used.read(&mut [0]).await.unwrap(), 0);
     for client in kept_alive {
-        client.connection.await.unwrap().unwrap();
+        client.assert_ends_cleanly().await;
     }
 }
 

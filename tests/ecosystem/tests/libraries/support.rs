@@ -1,6 +1,8 @@
 //! Listeners and an HTTP client for the tests.
 
 use std::convert::Infallible;
+use std::error::Error;
+use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 
 use http_body_util::{BodyExt, Full};
@@ -38,7 +40,7 @@ pub(crate) async fn body_of(response: Response<Incoming>) -> Bytes {
 /// hyper's client, on one connection.
 pub(crate) struct Client {
     sender: Sender,
-    pub(crate) connection: JoinHandle<hyper::Result<()>>,
+    connection: JoinHandle<hyper::Result<()>>,
 }
 
 enum Sender {
@@ -93,6 +95,15 @@ impl Client {
         let response = self.send(post(path, body)).await.unwrap();
         assert_eq!(response.status(), 200);
         body_of(response).await
+    }
+
+    /// Waits for the server to end the connection. A server does not stay for the client's own
+    /// goodbye, so sending that may meet a broken pipe.
+    pub(crate) async fn assert_ends_cleanly(self) {
+        if let Err(error) = self.connection.await.unwrap() {
+            let cause = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
+            assert_eq!(cause.map(io::Error::kind), Some(ErrorKind::BrokenPipe), "{error:?}");
+        }
     }
 }
 

@@ -137,6 +137,6 @@ async fn https_is_served_over_both_versions_and_closes_gracefully() {
     }
     server.close().await.unwrap();
     for client in clients {
-        client.connection.await.unwrap().unwrap();
+        client.assert_ends_cleanly().await;
     }
 }
