@@ -1,4 +1,4 @@
-//! Running [hyper](::hyper), and so axum and other tower services, on the loop.
+//! Running [hyper], and so axum and other tower services, on the loop.
 //!
 //! [`serve`] and [`serve_tower`] make a whole server in one call, and [`serve_connection`] serves one
 //! stream, such as a TLS one. [`Io`], [`Executor`] and [`Timer`] are the adapters, for clients and for
