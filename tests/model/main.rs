@@ -6,6 +6,7 @@
 mod common;
 
 mod auto_traits;
+mod latecomers;
 mod programs;
 mod seeds;
 mod soundness;

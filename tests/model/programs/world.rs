@@ -145,9 +145,10 @@ impl World {
             if let Some(Thing::Value(inner)) = world.make() {
                 started_by_the_body.replace(Some(inner.closed()));
             }
-            // rustc leaks an `.await`'s output if the future's destructor panics in that expression.
+            // rustc leaks a block's result if a local's destructor then panics, so this goes first.
             let (mut steps, _) = world.script(Waits::Briefly);
             (&mut steps).await;
+            drop(steps);
             if world.one_in(5) { Err(io::Error::other(PLANNED)) } else { Ok(()) }
         });
         let world = self.clone();
