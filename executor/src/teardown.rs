@@ -44,6 +44,7 @@ impl LoopState {
             &|| self.close_what_is_left(),
             &|| self.wait_for_the_pool(&backlog),
         ];
+        let mut waits_for_bodies = true;
         'rounds: for round in 1..=MOST_ROUNDS {
             for (index, stage) in stages.iter().enumerate() {
                 // A handle that a latecomer holds is not left over: it closes when that is cancelled.
@@ -54,8 +55,10 @@ impl LoopState {
                 self.run_outside_any_phase();
                 // A job that still has its `JoinHandle` may be one that a close is waiting for.
                 self.withdraw(backlog.iter().filter(|job| !job.is_joinable()));
-                if !self.finish_closes(cleanup_limit) {
-                    break 'rounds;
+                waits_for_bodies = waits_for_bodies && self.finish_closes(cleanup_limit, |_| true);
+                if !waits_for_bodies {
+                    // Bodies that never end must not cost a socket or a file its bytes.
+                    self.finish_closes(Duration::MAX, Link::is_delivering);
                 }
             }
             if self.is_empty() {
@@ -137,10 +140,10 @@ impl LoopState {
 
     /// Waits for the closes that have begun, but not for those that background tasks begin
     /// meanwhile, since that might never end. False if it had to give up.
-    fn finish_closes(&self, cleanup_limit: Duration) -> bool {
+    fn finish_closes(&self, cleanup_limit: Duration, chosen: fn(&Link) -> bool) -> bool {
         self.run_outside_any_phase();
         let mut closes = self.handles.links();
-        closes.retain(|link| matches!(link.life(), Life::Draining | Life::Queued));
+        closes.retain(|link| matches!(link.life(), Life::Draining | Life::Queued) && chosen(link));
         let mut expiries = 0;
         while !closes.is_empty() && expiries < MOST_EXPIRIES {
             let expired = Rc::new(Cell::new(false));

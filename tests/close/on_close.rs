@@ -237,3 +237,14 @@ fn a_deadline_unwinds_ten_thousand_levels_that_have_not_started() {
     });
     assert_eq!(log, [""; 0]);
 }
+
+#[test]
+fn teardown_ends_and_sends_what_was_accepted_though_every_level_overruns() {
+    let reader = Log::default().hooked().cleanup_limit(ms(5)).block_on(async {
+        drop(nest(&Rc::default(), hold_it));
+        let (stream, peer) = clogged_connection();
+        spawn(async move { (stream, pending::<()>().await) }).unref();
+        thread::spawn(move || read_slowly(peer, 32 << 10, ms(20)))
+    });
+    assert!(reader.join().unwrap() == backlog());
+}

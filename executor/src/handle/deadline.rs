@@ -99,6 +99,11 @@ impl Link {
         self.life() == Life::Draining && self.kind().is_some_and(|kind| kind.patience() == patience)
     }
 
+    /// Whether the close waits only to hand over bytes that it accepted, and for no user's code.
+    pub(crate) fn is_delivering(&self) -> bool {
+        self.drains_with(Patience::Unlimited) && !self.members().iter().any(|it| it.is_users())
+    }
+
     pub(crate) fn abandon_if_impatient(&self) {
         if state().tearing_down.get() && self.drains_with(Patience::None) {
             self.cancel_tasks();
