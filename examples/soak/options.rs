@@ -6,7 +6,7 @@ usage: soak [OPTION NUMBER]...
   --churn       connections that come and go (1000000)
   --rounds      how often the server is measured, at least 2 (20)
   --memory-mib  the cap on the server's heap and stacks (128)
-  --growth-mib  how far its resident memory may rise after the first round (8)
+  --growth-mib  how far its resident memory may rise after the first round (12)
   --late-ms     how late a timer may be (250)";
 
 #[derive(Clone, Copy)]
@@ -28,7 +28,8 @@ impl Options {
             churn: 1_000_000,
             rounds: 20,
             memory_mib: 128,
-            growth_mib: 8,
+            // The loop has three caches, which slowly fill to 4 MiB each.
+            growth_mib: 12,
             late_ms: 250,
             clients_of: None,
         };
