@@ -56,6 +56,8 @@
 mod builder;
 mod cores;
 mod event_loop;
+#[cfg(doctest)]
+mod manual;
 mod testing;
 
 pub use builder::Builder;

@@ -223,6 +223,23 @@ fn a_deadline_cuts_through_ten_thousand_levels() {
     assert_eq!(log, [""; 0]);
 }
 
+#[test]
+fn a_body_that_a_deadline_starts_runs_up_to_its_first_wait() {
+    let log = logged(async |log| {
+        let (group, log) = (phaseloop::TaskGroup::new(), log.clone());
+        let value = on_close(log, async |log| {
+            log.push("before");
+            yield_now().await;
+            log.push("after");
+            Ok(())
+        });
+        group.spawn(async move { (value, pending::<()>().await) });
+        assert_fails(group.close().within(ms(1)).await, ErrorKind::TimedOut);
+        Ok(())
+    });
+    assert_eq!(log, ["before"]);
+}
+
 async fn hold_it(_inner: Option<Box<Nest>>) -> io::Result<()> {
     pending().await
 }
