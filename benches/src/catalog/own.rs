@@ -10,6 +10,8 @@ use crate::case::{Case, Entrant, Sides, Target};
 use crate::clients::{echoes, links};
 use crate::driver::{Driver, Unit};
 use crate::runtimes::phaseloop::{echo, observed, run, run_on, tasks};
+use crate::runtimes::tokio;
+use crate::system::make_syscalls_dear;
 
 /// An item may cost half as much again as it does among a tenth as many.
 fn scaling(title: &str, full: Entrant, tenth: Entrant) -> Vec<Case> {
@@ -49,10 +51,27 @@ where
 }
 
 pub fn backend() -> Vec<Case> {
-    at_sizes([1, 64, 1000], |connections| {
-        let title = format!("Echo on the default backend, {}", counted(connections, "connection"));
-        let plain = Entrant::new("Backend::Plain", || run_on(Backend::Plain, echo::tcp(64)));
-        let sides = Sides::new(on!(phaseloop, echo::tcp(64)), plain);
+    let as_it_is = at_sizes([64, 1000], |connections| {
+        let title = format!("Echo on Backend::Uring, {}", counted(connections, "connection"));
+        let on = |name, backend| Entrant::new(name, move || run_on(backend, echo::tcp(64)));
+        let sides =
+            Sides::new(on("phaseloop", Backend::Uring), on("Backend::Plain", Backend::Plain));
         Case::new(title, echoes(links::tcp, connections, 64), sides, Target::None)
-    })
+    });
+    let with_dear_syscalls = at_sizes([64, 1000], |connections| {
+        let title = format!("Echo with dear system calls, {}", counted(connections, "connection"));
+        let on = |name, backend| {
+            Entrant::new(name, move || {
+                make_syscalls_dear().and_then(|()| run_on(backend, echo::tcp(64)))
+            })
+        };
+        let sides =
+            Sides::new(on("phaseloop", Backend::Auto), on("Backend::Plain", Backend::Plain));
+        let tokio = Entrant::new("tokio", || {
+            make_syscalls_dear().and_then(|()| tokio::run(tokio::echo::tcp(64)))
+        });
+        Case::new(title, echoes(links::tcp, connections, 64), sides, Target::None)
+            .against(tokio, Target::None)
+    });
+    as_it_is.into_iter().chain(with_dear_syscalls).collect()
 }

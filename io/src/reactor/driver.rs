@@ -16,7 +16,8 @@ use crate::stream::{StreamLimits, Streams};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Backend {
-    /// The fastest that the kernel allows. A loop that has become busy batches through io_uring.
+    /// The fastest that the kernel allows. A loop that has become busy batches through io_uring, if
+    /// system calls are dear enough on this machine for that to pay.
     #[default]
     Auto,
     /// io_uring from the first batch on. On a Linux that refuses it, building the loop fails.

@@ -8,6 +8,7 @@ use std::cell::{Cell, Ref};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use super::Stream;
 use super::buffer::BufferPool;
@@ -16,19 +17,24 @@ use crate::reactor::Backend;
 
 /// Below this many operations, plain calls are as cheap.
 const FEWEST: usize = 3;
-/// A ring costs about what this many operations save, so a short program makes none.
+/// A short program makes no ring, so the choice waits for this many operations.
 const WARM_UP: usize = 4096;
+/// An operation in a ring has a cost of its own, which is about that of a 150 ns system call. So
+/// the ring gains only where they are dearer, as under some mitigations and sandboxes.
+const DEAR_SYSCALL: Duration = Duration::from_nanos(250);
 
 pub(super) struct Batcher(Cell<State>);
 
 #[derive(Default)]
 enum State {
-    /// A ring is made after this many more operations. The descriptor only holds its place, so that
+    /// The choice is made after this many more operations. The descriptor only holds its place, so that
     /// the loop's count of them stays the same.
     Cold(usize, OwnedFd),
     Ready(Box<Ring>),
-    /// The kernel has refused. The descriptor is still there, for the same reason.
-    Refused(#[allow(dead_code)] OwnedFd),
+    /// There would be no gain, or the kernel has refused.
+    Declined {
+        _place: OwnedFd,
+    },
     #[default]
     Off,
 }
@@ -53,7 +59,10 @@ impl Batcher {
         }
         let state = match self.0.take() {
             State::Cold(left, place) if left > operations => State::Cold(left - operations, place),
-            State::Cold(_, place) => Ring::new().map_or(State::Refused(place), State::Ready),
+            State::Cold(_, place) => {
+                let ring = (syscall_cost() >= DEAR_SYSCALL).then(Ring::new);
+                ring.and_then(Result::ok).map_or(State::Declined { _place: place }, State::Ready)
+            }
             state => state,
         };
         let is_ready = matches!(state, State::Ready(_));
@@ -118,4 +127,17 @@ impl Batcher {
         });
         results
     }
+}
+
+/// What it costs to enter the kernel and do nothing. The best of a few tries leaves out interruptions.
+fn syscall_cost() -> Duration {
+    const CALLS: u32 = 16;
+    let time_some = |_| {
+        let started = Instant::now();
+        for _ in 0..CALLS {
+            std::hint::black_box(rustix::process::getppid());
+        }
+        started.elapsed() / CALLS
+    };
+    (0..8).map(time_some).min().unwrap_or_default()
 }
