@@ -12,7 +12,7 @@ use phaseloop_timers::real_sleep;
 use socket2::{SockAddr, SockRef};
 
 use super::socket::SocketState;
-use crate::reactor::{Direction, is_descriptor_shortage, is_ready_now, made_room_after};
+use crate::reactor::{Direction, Interest, is_descriptor_shortage, made_room_after};
 
 /// Nothing says when a descriptor has become free, so we try again this often.
 const RETRY_AFTER: Duration = Duration::from_millis(20);
@@ -34,6 +34,9 @@ impl SocketState {
         cx: &Context<'_>,
     ) -> Poll<io::Result<(socket2::Socket, SockAddr)>> {
         while !self.accepting.paused.get() {
+            // An accept that finds nothing makes and unmakes a whole socket, so asking first is
+            // cheaper. It also means that a shortage is met only when a connection is waiting.
+            ready!(self.source.poll_ready(cx, Interest::READABLE))?;
             match ready!(self.source.poll_io(cx, Direction::Read, accept)) {
                 Ok((socket, peer)) => {
                     if self.accepting.sets_nodelay.get() {
@@ -67,19 +70,9 @@ impl SocketState {
 fn accept(listener: BorrowedFd<'_>) -> io::Result<(socket2::Socket, SockAddr)> {
     let socket = SockRef::from(&listener);
     #[cfg(target_os = "linux")]
-    let accepted = socket.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC);
+    return socket.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC);
     #[cfg(not(target_os = "linux"))]
-    let accepted =
-        socket.accept().and_then(|accepted| accepted.0.set_nonblocking(true).map(|()| accepted));
-    match accepted {
-        // Linux wants the descriptor before it looks for a connection.
-        Err(error)
-            if is_descriptor_shortage(&error) && !is_ready_now(listener, Direction::Read)? =>
-        {
-            Err(io::ErrorKind::WouldBlock.into())
-        }
-        accepted => accepted,
-    }
+    socket.accept().and_then(|accepted| accepted.0.set_nonblocking(true).map(|()| accepted))
 }
 
 /// The errors that accept(2) passes on from a connection which failed while it was waiting.
