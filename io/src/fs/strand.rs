@@ -13,6 +13,9 @@ use phaseloop_executor::raw::{Work, copy_error};
 
 /// With this much waiting to be written, writes wait.
 const HIGH_WATER: usize = 2 << 20;
+/// Writes are merged, and split, into pieces of this size. One can be written while the next is
+/// being filled, and each is still in the cache when it is used again.
+const PIECE: usize = 256 << 10;
 
 pub(super) struct Strand(Mutex<State>);
 
@@ -24,7 +27,7 @@ struct State {
     unwritten: usize,
     /// The first write that failed. No later one is tried.
     failure: Option<io::Error>,
-    spare: Vec<u8>,
+    spare: Vec<Vec<u8>>,
 }
 
 enum Operation {
@@ -59,20 +62,19 @@ impl Strand {
     ) -> io::Result<(usize, Option<Runner>)> {
         let mut state = self.lock();
         state.result()?;
-        let room = HIGH_WATER - state.unwritten;
-        if room == 0 {
+        if state.unwritten >= HIGH_WATER {
             return Ok((0, None));
         }
         let mut bytes = match state.queue.pop_back() {
-            Some(Operation::Write(bytes)) => bytes,
+            Some(Operation::Write(bytes)) if bytes.len() < PIECE => bytes,
             other => {
                 state.queue.extend(other);
-                mem::take(&mut state.spare)
+                state.spare.pop().unwrap_or_default()
             }
         };
         let before = bytes.len();
         for slice in slices {
-            bytes.extend_from_slice(&slice[..slice.len().min(before + room - bytes.len())]);
+            bytes.extend_from_slice(&slice[..slice.len().min(PIECE - bytes.len())]);
         }
         let accepted = bytes.len() - before;
         state.unwritten += accepted;
@@ -147,7 +149,7 @@ impl Runner {
                     let mut state = strand.lock();
                     state.unwritten -= bytes.len();
                     bytes.clear();
-                    state.spare = bytes;
+                    state.spare.push(bytes);
                 }
             }
         }
