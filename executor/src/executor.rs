@@ -96,7 +96,7 @@ impl Executor {
         let mut output = None;
         let root = async { output = Some(future.await) };
         let panic = Task::scoped(root, Location::caller(), |task| {
-            let root = Root(state.tasks.admit(task, Role::Root));
+            let root = Root(state.tasks.at(state.tasks.admit(task, Role::Root)));
             while !root.0.is_done() {
                 state.run(RunMode::Default);
             }

@@ -48,7 +48,12 @@ impl Key {
     #[track_caller]
     pub fn new(slot: usize) -> Self {
         assert!(slot as u64 <= SLOT_MASK, "a loop's table is full");
-        Self(current_loop().id.get().0 << SLOT_BITS | slot as u64)
+        Self::on(current_loop().id.get(), slot)
+    }
+
+    #[inline]
+    pub(crate) fn on(home: LoopId, slot: usize) -> Self {
+        Self(home.0 << SLOT_BITS | slot as u64)
     }
 
     /// Panics, with the message that says what to do, if this thread has no loop.

@@ -221,15 +221,20 @@ impl Task {
 
     #[inline(never)]
     fn free(&mut self) {
-        if self.prefix().contents.get() != Contents::Nothing {
-            contain(|| drop(self.empty()));
+        let prefix = self.prefix();
+        if prefix.contents.get() != Contents::Nothing || !prefix.header.is_plain() {
+            self.drop_contents();
         }
-        let layout = self.prefix().vtable.layout;
-        // SAFETY: this was the last pointer, and the payload is vacant.
-        unsafe {
-            self.0.drop_in_place();
-            state().tasks.blocks.free(self.0.cast(), layout);
-        }
+        // SAFETY: this was the last pointer, and nothing in the block owns anything any more.
+        unsafe { state().tasks.blocks.free(self.0.cast(), self.prefix().vtable.layout) };
+    }
+
+    #[cold]
+    fn drop_contents(&mut self) {
+        contain(|| drop(self.empty()));
+        // SAFETY: this is the last pointer, so nobody else can see the header.
+        let header = unsafe { &mut self.0.as_mut().header };
+        *header = Header::new(header.site);
     }
 }
 
@@ -246,7 +251,11 @@ impl Clone for Task {
     #[inline]
     fn clone(&self) -> Self {
         let pointers = &self.prefix().pointers;
-        pointers.set(pointers.get().checked_add(1).expect("too many pointers to a task"));
+        // As with `Rc`, only leaking them could make the count wrap.
+        pointers.update(|count| count.wrapping_add(1));
+        if pointers.get() == 0 {
+            std::process::abort();
+        }
         Self(self.0)
     }
 }

@@ -143,6 +143,20 @@ impl Header {
         self.extras.get_or_init(Box::default)
     }
 
+    #[inline]
+    pub(super) fn has_extras(&self) -> bool {
+        self.extras.get().is_some()
+    }
+
+    /// Whether it owns nothing, and so need not be dropped.
+    #[inline]
+    pub(super) fn is_plain(&self) -> bool {
+        let joiner = self.joiner.take();
+        let is_plain = joiner.is_none() && !self.has_extras();
+        self.joiner.set(joiner);
+        is_plain
+    }
+
     pub(crate) fn name(&self) -> Option<Arc<str>> {
         self.extras.get()?.name.get().cloned()
     }

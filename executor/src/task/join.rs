@@ -36,8 +36,10 @@ impl<T> JoinHandle<T> {
         site: Site,
         future: F,
     ) -> Self {
-        let task = current_loop().tasks.admit(Task::new(future, site), role);
-        Self { key: Key::new(task.id().slot()), output: PhantomData }
+        let state = current_loop();
+        let home = state.id.get();
+        let slot = state.tasks.admit(Task::new(future, site), role);
+        Self { key: Key::on(home, slot), output: PhantomData }
     }
 
     /// Cancels the task: its future is dropped in place of its next poll. This works from any
@@ -141,21 +143,25 @@ impl<T> Future for JoinHandle<T> {
     #[inline]
     #[allow(unsafe_code)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let task = self.task().map_err(JoinError::unreachable)?;
-        if !task.is_done() {
-            task.joiner.set(Some(cx.waker().clone()));
-            return Poll::Pending;
-        }
+        let (tasks, slot) = (&state().tasks, self.key.slot().map_err(JoinError::unreachable)?);
         // SAFETY: by the invariants above, this task's output is a `T`.
-        let output = unsafe { task.take_output::<T>() };
-        Poll::Ready(output.ok_or_else(|| JoinError::ended(task.take_panic())))
+        let take = |task: &Task| task.is_done().then(|| unsafe { task.take_output::<T>() });
+        match tasks.with_task_at(slot, take) {
+            Some(Some(output)) => Poll::Ready(Ok(output)),
+            Some(None) => Poll::Ready(Err(JoinError::ended(tasks.at(slot).take_panic()))),
+            None => {
+                let joiner = cx.waker().clone();
+                drop(tasks.with_task_at(slot, |task| task.joiner.replace(Some(joiner))));
+                Poll::Pending
+            }
+        }
     }
 }
 
 impl<T> Drop for JoinHandle<T> {
     #[inline]
     fn drop(&mut self) {
-        self.key.on_loop(|slot| state().tasks.detach(&state().tasks.at(slot)));
+        self.key.on_loop(|slot| state().tasks.detach_at(slot));
     }
 }
 

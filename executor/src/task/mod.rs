@@ -11,6 +11,7 @@ mod mark;
 mod scheduler;
 mod spawn;
 mod stopping;
+mod table;
 mod waker;
 
 pub(crate) use cell::Task;

@@ -10,13 +10,11 @@ use std::collections::VecDeque;
 use std::mem;
 use std::task::{Context, Poll};
 
-use slab::Slab;
-
 use super::blocks::BlockCache;
 use super::cell::Ended;
 use super::header::Flag;
+use super::table::Table;
 use super::{Role, Task, TaskId, budget};
-use crate::key::SLOT_MASK;
 use crate::report::{LoopError, LoopErrorKind, Panic, contain, panic_to_error};
 use crate::state::{LoopState, recount, state};
 
@@ -24,7 +22,7 @@ use crate::state::{LoopState, recount, state};
 const CHAIN_LIMIT: usize = 256;
 
 pub(crate) struct Scheduler {
-    table: RefCell<Slab<Task>>,
+    table: RefCell<Table>,
     ready: RefCell<VecDeque<Task>>,
     leftovers: RefCell<VecDeque<Task>>,
     /// Changes whenever the ready queue is left over, and is never 0. A number that comes round
@@ -51,7 +49,7 @@ impl LoopState {
 impl Scheduler {
     pub(crate) const fn new() -> Self {
         Self {
-            table: RefCell::new(Slab::new()),
+            table: RefCell::new(Table::new()),
             ready: RefCell::new(VecDeque::new()),
             leftovers: RefCell::new(VecDeque::new()),
             generation: Cell::new(1),
@@ -65,12 +63,8 @@ impl Scheduler {
 
     pub(crate) fn clear(&self) {
         drop((self.ready.take(), self.leftovers.take()));
-        for (_, task) in self.table.take() {
-            // Teardown gave up on it, so its destructor would only spawn again.
-            if !task.is_done() {
-                mem::forget(task);
-            }
-        }
+        // Teardown gave up on these, so their destructors would only spawn again.
+        self.table.take().iter().filter(|task| !task.is_done()).cloned().for_each(mem::forget);
         self.referenced.set(0);
         self.blocks.clear();
     }
@@ -78,36 +72,34 @@ impl Scheduler {
     // ---- Becoming ready ----
 
     /// Gives a new task its slot, and queues its first poll.
-    #[inline]
-    pub(crate) fn admit(&self, task: Task, role: Role) -> Task {
+    #[inline(always)]
+    pub(crate) fn admit(&self, task: Task, role: Role) -> usize {
         let state = state();
-        let serial = state.next_serial();
-        let slot = self.table.borrow_mut().insert(task.clone());
-        assert!((slot as u64) < SLOT_MASK, "a loop cannot have this many tasks");
-        task.id.set(TaskId::new(state.id.get().tag(), slot, serial));
+        let (serial, referenced) =
+            (state.next_serial(), !matches!(role, Role::Drain | Role::Internal));
         task.serial.set(serial);
         task.role.set(role);
-        if !matches!(role, Role::Drain | Role::Internal) {
-            task.set(Flag::Referenced, true);
-            recount(&self.referenced, false, true);
-        }
-        self.schedule(&task);
-        task
+        task.set(Flag::Referenced, referenced);
+        task.queued_in.set(self.generation.get());
+        recount(&self.referenced, false, referenced);
+        let slot = self.table.borrow_mut().insert(task.clone());
+        task.id.set(TaskId::new(state.id.get().tag(), slot, serial));
+        self.enqueue(task);
+        slot
     }
 
     #[inline]
     pub(super) fn wake(&self, id: TaskId) {
-        if let Some(task) = self.table.borrow().get(id.slot())
-            && task.id() == id
-        {
+        let woken = self.table.borrow().find(id).filter(|task| self.claim_place(task)).cloned();
+        if let Some(task) = woken {
             state().counters.count_wake();
-            self.schedule(task);
+            self.enqueue(task);
         }
     }
 
     /// A wake from another thread, which names only the slot.
     pub(crate) fn wake_slot(&self, slot: usize) {
-        let id = self.table.borrow().get(slot).map(|task| task.id());
+        let id = self.table.borrow().at(slot).map(|task| task.id());
         self.wake(id.unwrap_or(TaskId::NONE));
     }
 
@@ -118,13 +110,23 @@ impl Scheduler {
         }
     }
 
-    #[inline]
     fn schedule(&self, task: &Task) {
-        let generation = self.generation.get();
-        if task.queued_in.replace(generation) != generation {
-            self.ready.borrow_mut().push_back(task.clone());
-            state().nudge_host();
+        if self.claim_place(task) {
+            self.enqueue(task.clone());
         }
+    }
+
+    /// False if the task is in the ready queue already.
+    #[inline]
+    fn claim_place(&self, task: &Task) -> bool {
+        let generation = self.generation.get();
+        task.queued_in.replace(generation) != generation
+    }
+
+    #[inline]
+    fn enqueue(&self, task: Task) {
+        self.ready.borrow_mut().push_back(task);
+        state().nudge_host();
     }
 
     // ---- Running ----
@@ -220,8 +222,17 @@ impl Scheduler {
         }
     }
 
-    /// The `JoinHandle` has gone.
+    /// [`detach`](Self::detach), with a short cut for a task whose output has been taken.
     #[inline]
+    pub(super) fn detach_at(&self, slot: usize) {
+        let spent =
+            self.table.borrow_mut().remove_if(slot, |task| task.is_spent() && !task.has_extras());
+        if spent.is_none() {
+            self.detach(&self.at(slot));
+        }
+    }
+
+    /// The `JoinHandle` has gone.
     pub(crate) fn detach(&self, task: &Task) {
         task.set(Flag::Joinable, false);
         if task.is_done() {
@@ -235,11 +246,8 @@ impl Scheduler {
     fn release(&self, task: &Task) {
         self.discard_result(task);
         // That ran a destructor, which may have released this task already and reused its slot.
-        let (mut table, slot) = (self.table.borrow_mut(), task.id().slot());
-        if table.get(slot).is_some_and(|tenant| tenant.is(task)) {
-            // The caller's pointer keeps the block, so nothing is freed under the borrow.
-            table.remove(slot);
-        }
+        let removed = self.table.borrow_mut().remove_if(task.id().slot(), |tenant| tenant.is(task));
+        drop(removed);
     }
 
     /// Drops an output, or reports a panic, that nobody will take.
@@ -294,13 +302,18 @@ impl Scheduler {
         self.referenced.get()
     }
 
+    /// The task of a `JoinHandle`, which keeps its slot. `look` must call nothing of a user's.
     #[inline]
-    pub(super) fn at(&self, slot: usize) -> Task {
-        self.table.borrow()[slot].clone()
+    pub(super) fn with_task_at<R>(&self, slot: usize, look: impl FnOnce(&Task) -> R) -> R {
+        look(self.table.borrow().at(slot).expect("a JoinHandle keeps its slot"))
+    }
+
+    pub(crate) fn at(&self, slot: usize) -> Task {
+        self.with_task_at(slot, Task::clone)
     }
 
     pub(crate) fn find(&self, id: TaskId) -> Option<Task> {
-        self.table.borrow().get(id.slot()).filter(|task| task.id() == id).cloned()
+        self.table.borrow().find(id).cloned()
     }
 
     pub(crate) fn has_ended(&self, id: TaskId) -> bool {
@@ -309,7 +322,7 @@ impl Scheduler {
 
     /// Every task, oldest first.
     pub(crate) fn all(&self) -> Vec<Task> {
-        let mut tasks: Vec<_> = self.table.borrow().iter().map(|(_, task)| task.clone()).collect();
+        let mut tasks: Vec<_> = self.table.borrow().iter().cloned().collect();
         tasks.sort_by_key(|task| task.serial());
         tasks
     }
@@ -317,6 +330,7 @@ impl Scheduler {
 
 impl Task {
     /// Whether it is done, with nothing left for a user's destructor to run on.
+    #[inline]
     pub(crate) fn is_spent(&self) -> bool {
         self.is_done() && !self.has_output()
     }
