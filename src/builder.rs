@@ -67,7 +67,8 @@ impl Builder {
         self
     }
 
-    /// How long teardown lets `on_close` bodies run. The default is 10 s.
+    /// How long teardown lets an `on_close` body run, or waits for a child or a raw handle to
+    /// close. The default is 10 s.
     pub fn cleanup_limit(mut self, limit: Duration) -> Self {
         self.cleanup_limit = limit;
         self

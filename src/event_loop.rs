@@ -29,7 +29,8 @@ pub fn block_on<F: Future>(future: F) -> F::Output {
 ///
 /// Dropping it cancels the referenced tasks and finishes their closes, then does the same for the
 /// unreferenced ones, then closes the handles that are left. Accepted bytes are sent, and `on_close`
-/// bodies run, within the [`Builder`]'s limits.
+/// bodies run, within the [`Builder`]'s limits. Blocking jobs that have a thread, and file work that
+/// changes something, are waited for.
 ///
 /// # Inside another loop
 ///

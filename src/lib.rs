@@ -65,9 +65,10 @@ pub use cores::Cores;
 pub use event_loop::{Loop, block_on};
 pub use phaseloop_executor::phase::Phase;
 pub use phaseloop_executor::{
-    Close, Closed, Closing, DeadlineExceeded, Drained, HandleId, JoinError, JoinHandle, LoopError,
-    LoopErrorKind, Remote, RemoteJoinHandle, RunMode, Spawner, Stopping, TaskGroup, Tick, YieldNow,
-    drained, is_alive, spawn, spawn_blocking, spawn_named, stop, turn, yield_now,
+    AbortHandle, Close, Closed, Closing, DeadlineExceeded, Drained, HandleId, JoinError,
+    JoinHandle, LoopError, LoopErrorKind, Remote, RemoteJoinHandle, RunMode, Spawner, Stopping,
+    TaskGroup, Tick, YieldNow, drained, is_alive, spawn, spawn_blocking, spawn_named, stop, turn,
+    yield_now,
 };
 #[doc(inline)]
 pub use phaseloop_executor::{inspect, phase, raw};
@@ -102,7 +103,7 @@ pub mod io {
     pub use tokio::io::{
         AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncSeek, AsyncSeekExt,
         AsyncWrite, AsyncWriteExt, BufReader, BufWriter, ReadBuf, copy, copy_bidirectional,
-        copy_buf,
+        copy_buf, duplex, empty, repeat, sink, split,
     };
 }
 
@@ -110,7 +111,7 @@ pub mod io {
 pub mod task {
     #[doc(no_inline)]
     pub use crate::{
-        JoinError, JoinHandle, spawn, spawn as spawn_local, spawn_blocking, yield_now,
+        AbortHandle, JoinError, JoinHandle, spawn, spawn as spawn_local, spawn_blocking, yield_now,
     };
 }
 

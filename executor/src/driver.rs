@@ -1,11 +1,17 @@
 //! How timers and I/O plug into the turn, and what they may ask of it.
+//!
+//! This is for phaseloop's own crates, and `phaseloop` does not re-export it.
 
 use std::pin::Pin;
 use std::time::{Duration, Instant};
 
 use crate::inspect::RequestInfo;
+pub use crate::key::Key;
+pub use crate::pool::Work;
 use crate::raw::Site;
-use crate::state::{add, state};
+pub use crate::report::{copy_error, report_handler_error};
+use crate::state::{add, current_loop, state};
+pub use crate::task::PollMark;
 
 /// How long the poll phase may wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,6 +95,13 @@ pub fn bytes_queued(count: usize) {
 #[inline]
 pub fn bytes_dequeued(count: usize) {
     state().unsent_bytes.update(|unsent| unsent - count);
+}
+
+/// Panics, with the message that says what to do, if this thread has no loop.
+#[inline]
+#[track_caller]
+pub fn expect_loop() {
+    current_loop();
 }
 
 /// The next number in the one sequence that orders tasks, handles and requests by age.

@@ -51,16 +51,15 @@ impl Key {
         Self::on(current_loop().id.get(), slot)
     }
 
+    /// Names this thread's loop, and nothing in it.
+    #[track_caller]
+    pub(crate) fn of_this_loop() -> Self {
+        Self::new(0)
+    }
+
     #[inline]
     pub(crate) fn on(home: LoopId, slot: usize) -> Self {
         Self(home.0 << SLOT_BITS | slot as u64)
-    }
-
-    /// Panics, with the message that says what to do, if this thread has no loop.
-    #[inline]
-    #[track_caller]
-    pub fn expect_loop() {
-        current_loop();
     }
 
     /// The slot, if its loop is this thread's.

@@ -36,5 +36,7 @@ pub use phase::yielding::{YieldNow, yield_now};
 pub use pool::spawn_blocking;
 pub use remote::{Remote, RemoteJoinHandle};
 pub use report::{LoopError, LoopErrorKind};
-pub use task::{JoinError, JoinHandle, Spawner, Stopping, TaskGroup, spawn, spawn_named};
+pub use task::{
+    AbortHandle, JoinError, JoinHandle, Spawner, Stopping, TaskGroup, spawn, spawn_named,
+};
 pub use turn::RunMode;

@@ -14,14 +14,14 @@
 //! | [`handle_methods!`] | The methods that every handle has |
 
 pub use crate::handle::{Abort, Cause, Drain, Handle, Kind, Link, Patience, internal};
+#[doc(inline)]
 pub use crate::handle_methods;
-pub use crate::key::{Key, Unreachable};
+pub use crate::key::Unreachable;
 pub use crate::phase::pending::Deferred;
-pub use crate::pool::{Job, JobClass, Work};
-pub use crate::report::{copy_error, report_handler_error};
+pub use crate::pool::{Job, JobClass};
 pub use crate::request::Request;
 pub use crate::task::budget::{Cost, spend};
-pub use crate::task::{PollMark, StopTrigger, spawn_internal};
+pub use crate::task::{StopTrigger, spawn_internal};
 pub use crate::waiters::{Waiter, Waiters};
 
 /// The place in a program's source that created a task, a handle or a request.

@@ -91,7 +91,7 @@ impl LoopState {
     }
 
     /// How long poll may wait.
-    pub(crate) fn patience(&self) -> Wait {
+    pub(crate) fn poll_timeout(&self) -> Wait {
         if self.has_work_at_hand() || !self.is_alive() {
             Wait::No
         } else {

@@ -9,7 +9,8 @@ use std::task::{Context, Poll};
 use std::{fmt, io};
 
 use phaseloop_executor::Tick;
-use phaseloop_executor::raw::{Cause, Drain, Handle, Key, Kind, Link, handle_methods};
+use phaseloop_executor::driver::expect_loop;
+use phaseloop_executor::raw::{Cause, Drain, Handle, Kind, Link, handle_methods};
 
 use crate::reactor::{Interest, Observer, Ready, Source, making_room};
 use crate::sys;
@@ -50,7 +51,7 @@ impl<T: AsRawFd> AsyncFd<T> {
     /// [`new`](Self::new), saying what will be waited for first. Either can be waited for later.
     #[track_caller]
     pub fn with_interest(inner: T, interest: Interest) -> io::Result<Self> {
-        Key::expect_loop();
+        expect_loop();
         let number = inner.as_raw_fd();
         let source = Source::new(making_room(|| sys::duplicate(number))?);
         // Only to learn whether it can be polled.
@@ -203,8 +204,13 @@ macro_rules! readiness {
 
             /// Has the next wait ask the kernel again. It is always safe: nothing can be missed.
             pub fn clear_ready(&mut self) {
+                self.clear_ready_matching(self.ready);
+            }
+
+            /// [`clear_ready`](Self::clear_ready), for one direction only.
+            pub fn clear_ready_matching(&mut self, ready: Ready) {
                 if let Ok(watch) = self.fd.handle.get() {
-                    watch.source.clear_ready(self.ready);
+                    watch.source.clear_ready(ready);
                 }
             }
 

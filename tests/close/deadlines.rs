@@ -147,7 +147,7 @@ fn a_dropped_child_runs_on_without_holding_up_a_close_and_is_reaped() {
 }
 
 #[test]
-fn a_body_whose_task_the_deadline_cancels_does_not_run() {
+fn a_body_whose_task_the_deadline_cancels_does_not_finish() {
     let log = logged(async |log| {
         let outer = on_close(guard(&log, "inner"), async |_inner| pending().await);
         assert_fails(outer.close().within(ms(1)).await, ErrorKind::TimedOut);

@@ -14,4 +14,5 @@ mod lingering;
 mod on_close;
 mod server;
 mod shutdown_under_load;
+mod stalemates;
 mod teardown;

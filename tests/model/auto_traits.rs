@@ -81,7 +81,7 @@ fn so_can_errors_ids_settings_and_the_ways_to_a_loop() {
         io::StillBuffered<net::TcpStream>, raw::Unreachable,
         HandleId, Phase, time::Instant, inspect::Snapshot, inspect::Metrics,
         fs::OpenOptions, fs::DirBuilder, fs::DirEntry, fs::Change, process::Command,
-        Remote, Spawner, phase::NotifySender, raw::StopTrigger, raw::Work,
+        Remote, Spawner, phase::NotifySender, raw::StopTrigger,
     );
 }
 

@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod abort_handle;
 mod blocking;
 mod close_futures;
 mod drained;

@@ -11,5 +11,10 @@ mod connecting;
 mod conversions;
 mod ending;
 mod errors;
+mod fairness;
+mod given_up;
 mod halves;
+mod lending;
 mod reading;
+#[cfg(target_os = "linux")]
+mod send_order;

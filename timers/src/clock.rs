@@ -3,9 +3,8 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use phaseloop_executor::driver::{Clock, nudge_host};
+use phaseloop_executor::driver::{Clock, expect_loop, nudge_host};
 use phaseloop_executor::phase::Phase;
-use phaseloop_executor::raw::Key;
 
 use crate::queue::with_queue;
 use crate::{Instant, monotonic};
@@ -89,7 +88,7 @@ pub(crate) fn reset() {
 /// If the clock is paused already, or this thread has no loop.
 #[track_caller]
 pub fn pause() {
-    Key::expect_loop();
+    expect_loop();
     assert!(!is_paused(), "the clock is paused already");
     pause_at(now());
 }
@@ -134,7 +133,7 @@ pub async fn advance(duration: Duration) {
 /// If this thread has no loop.
 #[track_caller]
 pub fn turn_time() -> Instant {
-    Key::expect_loop();
+    expect_loop();
     with_queue(|queue| queue.turn_time())
 }
 
@@ -145,6 +144,6 @@ pub fn turn_time() -> Instant {
 /// If this thread has no loop.
 #[track_caller]
 pub fn update_turn_time() {
-    Key::expect_loop();
+    expect_loop();
     with_queue(|queue| queue.refresh());
 }

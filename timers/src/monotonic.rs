@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use system::anchor;
-pub(crate) use system::{no_earlier_than_now, now};
+pub(crate) use system::{now, upper_bound_on_now};
 
 /// One moment, on std's clock and on ours.
 static ANCHOR: LazyLock<(Instant, i64)> = LazyLock::new(anchor);
@@ -48,7 +48,7 @@ mod system {
 
     /// A bound on [`now`] that is several times cheaper to read.
     #[inline]
-    pub(crate) fn no_earlier_than_now() -> i64 {
+    pub(crate) fn upper_bound_on_now() -> i64 {
         read(ClockId::MonotonicCoarse) + COARSENESS
     }
 
@@ -70,7 +70,7 @@ mod system {
         super::from_std(Instant::now())
     }
 
-    pub(crate) fn no_earlier_than_now() -> i64 {
+    pub(crate) fn upper_bound_on_now() -> i64 {
         i64::MAX
     }
 

@@ -136,15 +136,15 @@ impl Queue {
     /// Whether a sleep that has not been armed can end at once: its deadline has passed, and it
     /// would overtake no timer that has yet to fire.
     #[inline]
-    pub(crate) fn can_skip(&mut self, clock: Clock, deadline: Instant) -> bool {
-        let is_far_off = clock::is_real() && deadline.0 > monotonic::no_earlier_than_now();
+    pub(crate) fn is_already_over(&mut self, clock: Clock, deadline: Instant) -> bool {
+        let is_far_off = clock::is_real() && deadline.0 > monotonic::upper_bound_on_now();
         !is_far_off && self.has_passed_alone(clock, deadline)
     }
 
     fn has_passed_alone(&mut self, clock: Clock, deadline: Instant) -> bool {
         let wheel = &self.wheels[clock as usize];
         deadline <= clock::now_on(clock)
-            && self.batch.is_empty()
+            && self.batch.last().is_none_or(|(next, ..)| *next > on_wheel(deadline))
             && !wheel.has_due()
             && wheel.earliest().is_none_or(|next| next > on_wheel(deadline))
     }

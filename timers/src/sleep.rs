@@ -5,8 +5,8 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use phaseloop_executor::driver::{Clock, next_serial};
-use phaseloop_executor::raw::{Cost, Key, Request, Site, Waiter, spend};
+use phaseloop_executor::driver::{Clock, Key, expect_loop, next_serial};
+use phaseloop_executor::raw::{Cost, Request, Site, Waiter, spend};
 
 use crate::queue::{Target, with_queue};
 use crate::{Instant, clock};
@@ -126,10 +126,10 @@ impl Future for Sleep {
         let this = self.get_mut();
         match this.stage {
             Stage::Unarmed { must_wait } => {
-                Key::expect_loop();
-                let can_skip =
-                    !must_wait && with_queue(|queue| queue.can_skip(this.clock, this.deadline));
-                if !can_skip || spend(cx, Cost::Check).is_pending() {
+                expect_loop();
+                let is_already_over = !must_wait
+                    && with_queue(|queue| queue.is_already_over(this.clock, this.deadline));
+                if !is_already_over || spend(cx, Cost::Check).is_pending() {
                     this.arm(Some(Waiter::new(cx.waker())));
                     return Poll::Pending;
                 }

@@ -1,13 +1,17 @@
 //! Cutting a close short, for `within` and for teardown.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use super::{Abort, Life, Link, Patience};
 use crate::driver::Clock;
 use crate::report::contain;
 use crate::state::state;
-use crate::task::after;
+use crate::task::spawn_internal;
+
+/// On a paused clock, a socket gets this much of a deadline in real time: enough to linger.
+const MOST_REAL_TIME: Duration = Duration::from_secs(3);
+const LOOK_AGAIN: Duration = Duration::from_millis(5);
 
 /// The inner error of the `TimedOut` that [`Closing::within`](super::Closing::within) gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,10 +46,30 @@ fn timed_out(forced: usize) -> io::Error {
 impl Link {
     pub(super) fn set_deadline(&self, limit: Duration) {
         if self.life() == Life::Draining {
-            let link = self.clone();
-            let deadline = after(limit, Clock::Loop, self.site(), move || link.reach_deadline());
-            self.ties().close.deadlines.borrow_mut().push(deadline);
+            let (link, timers) = (self.clone(), state().timers());
+            let real_deadline = Instant::now() + limit.min(MOST_REAL_TIME);
+            let alarm = timers.alarm(limit, Clock::Loop, self.site());
+            let deadline = spawn_internal(async move {
+                alarm.await;
+                // Only a paused clock gets here early, and a real socket cannot keep up with that.
+                while Instant::now() < real_deadline && link.has_delivery_under_way() {
+                    timers.alarm(LOOK_AGAIN, Clock::Real, link.site()).await;
+                }
+                link.reach_deadline();
+            });
+            self.ties().close.deadlines.borrow_mut().push(deadline.local_task());
         }
+    }
+
+    fn has_delivery_under_way(&self) -> bool {
+        let mut closes = vec![self.clone()];
+        while let Some(link) = closes.pop() {
+            if link.is_delivering() {
+                return true;
+            }
+            closes.extend(link.members().iter().flat_map(|member| member.closes()));
+        }
+        false
     }
 
     fn reach_deadline(&self) {
@@ -77,7 +101,8 @@ impl Link {
                 if let Some(task) = member.task().filter(|_| cancels) {
                     state().tasks.cancel(&task);
                 }
-                for nested in member.force() {
+                member.force();
+                for nested in member.closes() {
                     if nested.life() == Life::Draining && !nested.is_forced() {
                         nested.fail_quietly();
                         nested.abort();
@@ -110,15 +135,21 @@ impl Link {
         }
     }
 
-    /// Teardown's limit has passed. True if that cancelled anything.
-    pub(crate) fn cancel_if_limited(&self, limit: Duration) -> bool {
-        let overdue = self.drains_with(Patience::Limited)
-            && self.members().iter().any(|member| member.task().is_some());
-        if overdue {
+    pub(crate) fn runs_limited_task_older_than(&self, serial: u64) -> bool {
+        self.drains_with(Patience::Limited)
+            && self
+                .members()
+                .iter()
+                .filter_map(|member| member.task())
+                .any(|task| task.serial() < serial)
+    }
+
+    /// Teardown's limit has passed for the tasks older than `serial`.
+    pub(crate) fn cancel_if_overdue(&self, serial: u64, limit: Duration) {
+        if self.runs_limited_task_older_than(serial) {
             let message = format!("it was cancelled after {limit:?} of teardown");
             self.fail(io::Error::new(io::ErrorKind::TimedOut, message));
             self.cancel_tasks();
         }
-        overdue
     }
 }

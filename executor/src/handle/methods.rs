@@ -25,8 +25,8 @@ macro_rules! handle_methods {
         impl<$($generics)*> $type {
             $(#[$doc])*
             ///
-            /// The future is ready only in the closing phase. Dropping the handle starts the same
-            /// close.
+            /// The future is ready only in the closing phase. Unless this type says otherwise, dropping
+            /// the handle starts the same close.
             ///
             /// # Cancelling
             ///

@@ -128,9 +128,12 @@ impl Scope {
         self.forced.get()
     }
 
-    /// Has every later close of this scope aborted, and gives those that have begun.
-    pub(super) fn force(&self) -> Vec<Link> {
+    /// Has every later close of this scope aborted.
+    pub(super) fn force(&self) {
         self.forced.set(true);
+    }
+
+    pub(super) fn closes(&self) -> Vec<Link> {
         self.closes.borrow().values().cloned().collect()
     }
 }

@@ -171,7 +171,7 @@ impl TaskInfo {
             TaskState::Waiting
         };
         Self {
-            id: HandleId::new(Key::new(0), task.serial()),
+            id: HandleId::new(Key::of_this_loop(), task.serial()),
             name: task.name(),
             state,
             referenced: task.is_referenced(),

@@ -81,7 +81,8 @@ impl Future for Drained {
         let state = current_loop();
         let waiters = &state.sets.drained.0;
         let is_new = self.ticket.is_none();
-        let (home, ticket) = *self.ticket.get_or_insert_with(|| (Key::new(0), state.next_serial()));
+        let (home, ticket) =
+            *self.ticket.get_or_insert_with(|| (Key::of_this_loop(), state.next_serial()));
         home.slot().unwrap_or_else(|cause| cause.panic());
         if !is_new && !waiters.borrow().contains_key(&ticket) {
             return Poll::Ready(());
@@ -89,6 +90,10 @@ impl Future for Drained {
         let waiter = Waiter::new(cx.waker());
         let displaced = waiters.borrow_mut().insert(ticket, waiter);
         drop(displaced);
+        if is_new {
+            // Another poll shows which of the task's waits still stand. See `PollMark`.
+            cx.waker().wake_by_ref();
+        }
         Poll::Pending
     }
 }

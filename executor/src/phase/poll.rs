@@ -10,8 +10,8 @@ use crate::state::LoopState;
 impl LoopState {
     pub(crate) fn poll_pass(&self, may_wait: bool) {
         self.sets.yielded.release();
-        let patience = if may_wait { self.patience() } else { Wait::No };
-        let has_events = self.wait(patience);
+        let timeout = if may_wait { self.poll_timeout() } else { Wait::No };
+        let has_events = self.wait(timeout);
         self.pass(Phase::Poll, || {
             self.read_mail(|| self.run_woken());
             self.tick_notified();
@@ -22,9 +22,9 @@ impl LoopState {
     }
 
     /// Waits until there is something to do. True if any descriptor is ready.
-    fn wait(&self, mut patience: Wait) -> bool {
+    fn wait(&self, mut timeout: Wait) -> bool {
         let timers = self.timers();
-        if patience == Wait::No {
+        if timeout == Wait::No {
             let has_events = self.look();
             timers.refresh_clock();
             return has_events;
@@ -34,7 +34,7 @@ impl LoopState {
         // mail that has been read. Neither is worth a turn, so the wait goes on.
         let has_events = loop {
             let jumps = timers.can_jump() && !self.requests.any_job_out();
-            let has_events = if jumps { self.look() } else { self.spin_or_sleep(patience) };
+            let has_events = if jumps { self.look() } else { self.spin_or_sleep(timeout) };
             timers.refresh_clock();
             if has_events || self.has_mail() {
                 break has_events;
@@ -42,8 +42,8 @@ impl LoopState {
             if jumps {
                 timers.jump();
             }
-            patience = timers.next_deadline();
-            if patience == Wait::No {
+            timeout = timers.next_deadline();
+            if timeout == Wait::No {
                 break false;
             }
         };
@@ -51,21 +51,21 @@ impl LoopState {
         has_events
     }
 
-    fn spin_or_sleep(&self, patience: Wait) -> bool {
+    fn spin_or_sleep(&self, timeout: Wait) -> bool {
         if self.expects_mail.take() && self.spinner.is_due() {
             let mut has_events = false;
             let has_come = self.spinner.spin_until(|| {
                 has_events = self.look();
                 has_events
                     || self.has_mail()
-                    || matches!(patience, Wait::Until(deadline) if deadline <= Instant::now())
+                    || matches!(timeout, Wait::Until(deadline) if deadline <= Instant::now())
             });
             if has_come {
                 return has_events;
             }
         }
         let sleeps = self.with_mailbox(Mailbox::fall_asleep);
-        let has_events = if sleeps { self.io().wait(patience) } else { self.look() };
+        let has_events = if sleeps { self.io().wait(timeout) } else { self.look() };
         self.with_mailbox(Mailbox::wake_up);
         has_events
     }

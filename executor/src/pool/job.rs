@@ -74,6 +74,7 @@ impl<T: Send + 'static> Job<T> {
     }
 
     /// Makes a job without queueing it, for a caller that runs several in an order of its own.
+    #[doc(hidden)]
     #[track_caller]
     pub fn prepare(
         class: JobClass,

@@ -29,7 +29,7 @@ impl Remote {
     /// If this thread has no loop.
     #[track_caller]
     pub fn current() -> Self {
-        Self { home: Key::new(0) }
+        Self { home: Key::of_this_loop() }
     }
 
     /// Runs `future` as a task on the loop. From another thread, the loop takes it up in its next poll

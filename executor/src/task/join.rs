@@ -12,7 +12,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::{fmt, mem};
 
-use super::{JoinError, Role, Task};
+use super::{AbortHandle, JoinError, Role, Task};
 use crate::handle::{Cause, Close, Closed, Closing, HandleId, Scope};
 use crate::key::{Key, Unreachable};
 use crate::raw::Site;
@@ -46,6 +46,12 @@ impl<T> JoinHandle<T> {
     /// thread. A task that has ended keeps its output, and a blocking job that has started runs on.
     pub fn abort(&self) {
         self.key.on_loop(|slot| state().tasks.abort(&state().tasks.at(slot)));
+    }
+
+    /// A way to cancel the task that can be kept apart from this handle.
+    #[track_caller]
+    pub fn abort_handle(&self) -> AbortHandle {
+        AbortHandle::new(self.key, self.local_task().serial())
     }
 
     /// Whether the task has returned, panicked or been cancelled.

@@ -5,8 +5,9 @@ use crate::state::state;
 
 /// One poll of one task.
 ///
-/// A `poll_*` method never learns that its caller has given up. But if the task has not been polled
-/// again, it cannot have.
+/// A `poll_*` method never learns that its caller has given up. But once the task has ended, or has
+/// been polled again without repeating the call, it has. A wait that is given up in the very poll
+/// that made it lapses only with the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PollMark {
     task: TaskId,

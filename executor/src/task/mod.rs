@@ -1,5 +1,6 @@
 //! Tasks: their memory, their wakers, the queue that runs them, and the handles that join them.
 
+mod abort;
 mod blocks;
 pub(crate) mod budget;
 mod cell;
@@ -14,6 +15,7 @@ mod stopping;
 mod table;
 mod waker;
 
+pub use abort::AbortHandle;
 pub(crate) use cell::Task;
 pub use error::JoinError;
 pub use group::TaskGroup;

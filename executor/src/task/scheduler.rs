@@ -316,6 +316,11 @@ impl Scheduler {
         self.table.borrow().find(id).cloned()
     }
 
+    /// The task with this serial number, for a caller that does not keep its slot.
+    pub(super) fn find_exactly(&self, slot: usize, serial: u64) -> Option<Task> {
+        self.table.borrow().at(slot).filter(|task| task.serial() == serial).cloned()
+    }
+
     pub(crate) fn has_ended(&self, id: TaskId) -> bool {
         id != TaskId::NONE && self.find(id).is_none_or(|task| task.is_done())
     }

@@ -79,7 +79,7 @@ impl Spawner {
     /// If this thread has no loop.
     #[track_caller]
     pub fn current() -> Self {
-        Self { home: Key::new(0), site: Location::caller() }
+        Self { home: Key::of_this_loop(), site: Location::caller() }
     }
 }
 

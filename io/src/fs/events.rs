@@ -77,11 +77,12 @@ impl FsEvents {
     ///
     /// # Cancelling
     ///
-    /// It is ready on its first poll.
+    /// If the future is dropped, nothing is watched.
     #[track_caller]
     pub fn start(path: impl AsRef<Path>) -> impl Future<Output = io::Result<Self>> {
         let (site, path) = (Location::caller(), path.as_ref().to_owned());
         async move {
+            crate::reactor::pay_for_a_syscall().await;
             let handle = Handle::open("FsEvents", site, |link| Watcher {
                 inbox: Rc::new(Inbox {
                     link,

@@ -238,7 +238,14 @@ impl OpenFile {
         job
     }
 
-    pub(super) fn start(&self, class: JobClass, runner: Option<Runner>) {
+    /// Accepts up to one piece.
+    pub(super) fn write(&self, slices: &[io::IoSlice<'_>]) -> io::Result<usize> {
+        let (accepted, runner) = self.strand.write(slices)?;
+        self.start(JobClass::Change, runner);
+        Ok(accepted)
+    }
+
+    fn start(&self, class: JobClass, runner: Option<Runner>) {
         self.changes.update(|changes| changes + u64::from(class == JobClass::Change));
         if let Some(runner) = runner {
             self.runner

@@ -136,11 +136,18 @@ fn read_retrying(mut file: &std::fs::File, buf: &mut [u8]) -> io::Result<usize> 
 
 impl AsyncWrite for File {
     fn poll_write(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
+        let mut accepted = ready!(self.as_mut().poll_write_vectored(cx, &[IoSlice::new(bytes)]))?;
+        // A failure is sticky, so the next call can be the one to give it.
+        while accepted < bytes.len()
+            && let Ok(more @ 1..) = self.handle.get()?.write(&[IoSlice::new(&bytes[accepted..])])
+        {
+            accepted += more;
+        }
+        Poll::Ready(Ok(accepted))
     }
 
     fn poll_write_vectored(
@@ -156,9 +163,7 @@ impl AsyncWrite for File {
         ready!(spend(cx, Cost::Check));
         ready!(this.poll_settle_cursor(cx))?;
         loop {
-            let (accepted, runner) =
-                file.strand.write(slices).inspect_err(|_| file.link.error_was_seen())?;
-            file.start(JobClass::Change, runner);
+            let accepted = file.write(slices).inspect_err(|_| file.link.error_was_seen())?;
             if accepted > 0 || slices.iter().all(|slice| slice.is_empty()) {
                 return Poll::Ready(Ok(accepted));
             }

@@ -9,7 +9,7 @@ use std::io::{self, IoSlice, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{fs, mem};
 
-use phaseloop_executor::raw::{Work, copy_error};
+use phaseloop_executor::driver::{Work, copy_error};
 
 /// With this much waiting to be written, writes wait.
 const HIGH_WATER: usize = 2 << 20;
@@ -55,7 +55,7 @@ impl Strand {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Accepts as much as there is room for, which may be nothing.
+    /// Accepts as much of one piece as there is room for, which may be nothing.
     pub(super) fn write(
         self: &Arc<Self>,
         slices: &[IoSlice<'_>],
@@ -73,8 +73,9 @@ impl Strand {
             }
         };
         let before = bytes.len();
+        let full = PIECE.min(before + HIGH_WATER - state.unwritten);
         for slice in slices {
-            bytes.extend_from_slice(&slice[..slice.len().min(PIECE - bytes.len())]);
+            bytes.extend_from_slice(&slice[..slice.len().min(full - bytes.len())]);
         }
         let accepted = bytes.len() - before;
         state.unwritten += accepted;

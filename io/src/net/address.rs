@@ -2,11 +2,9 @@
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, SocketAddrV6};
-use std::os::fd::{AsRawFd, BorrowedFd};
 use std::panic::Location;
 
 use phaseloop_executor::raw::{Job, JobClass, Site};
-use socket2::{SockAddr, SockRef};
 
 use sealed::{Sealed, Target};
 
@@ -95,6 +93,7 @@ impl<T: Sealed + ?Sized> Sealed for &T {
 impl Target {
     async fn resolve(self, site: Site) -> io::Result<Vec<SocketAddr>> {
         use std::net::ToSocketAddrs as _;
+        crate::reactor::pay_for_a_syscall().await;
         let (name, port) = match self {
             Self::One(address) => return Ok(vec![address]),
             Self::Several(addresses) => return Ok(addresses),
@@ -151,19 +150,4 @@ pub fn lookup_host(
 ) -> impl Future<Output = io::Result<std::vec::IntoIter<SocketAddr>>> {
     let addresses = host.target().resolve(Location::caller());
     async { addresses.await.map(Vec::into_iter) }
-}
-
-/// A descriptor's addresses, for listings.
-pub(crate) fn describe(fd: BorrowedFd<'_>) -> String {
-    let show = |address: SockAddr| match (address.as_socket(), address.as_pathname()) {
-        (Some(address), _) => address.to_string(),
-        (_, Some(path)) => path.display().to_string(),
-        _ => "unnamed".to_owned(),
-    };
-    let socket = SockRef::from(&fd);
-    match (socket.local_addr().map(show), socket.peer_addr().map(show)) {
-        (Ok(local), Ok(peer)) => format!("{local} to {peer}"),
-        (Ok(local), Err(_)) => local,
-        (Err(_), _) => format!("descriptor {}", fd.as_raw_fd()),
-    }
 }

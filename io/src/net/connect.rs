@@ -5,12 +5,12 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
-use phaseloop_executor::raw::{Cost, Site, internal, spend};
+use phaseloop_executor::raw::{Site, internal};
 use phaseloop_timers::real_sleep;
 use socket2::{SockAddr, SockRef};
 
 use super::socket::Socket;
-use crate::reactor::Interest;
+use crate::reactor::{Interest, pay_for_a_syscall};
 
 /// Nothing says when a Unix socket at the other end has room again, so we try this often.
 pub(super) const RETRY_AFTER: Duration = Duration::from_millis(1);
@@ -20,7 +20,7 @@ pub(super) async fn connect(
     peer: SockAddr,
     site: Site,
 ) -> io::Result<OwnedFd> {
-    poll_fn(|cx| spend(cx, Cost::Syscall)).await;
+    pay_for_a_syscall().await;
     loop {
         match socket.connect(&peer) {
             Ok(()) => return Ok(socket.into()),

@@ -12,6 +12,7 @@ mod halves;
 mod listener;
 mod server;
 mod socket;
+mod socket_file;
 mod stream_methods;
 mod tcp_listener;
 mod tcp_socket;
@@ -21,7 +22,6 @@ mod unix_datagram;
 mod unix_listener;
 mod unix_stream;
 
-pub(crate) use address::describe;
 pub use address::{ToSocketAddrs, lookup_host};
 pub use halves::{OwnedReadHalf, OwnedWriteHalf, ReuniteError};
 pub use listener::Listener;

@@ -9,9 +9,9 @@ use std::rc::Rc;
 use std::task::ready;
 use std::time::Duration;
 
+use phaseloop_executor::driver::report_handler_error;
 use phaseloop_executor::raw::{
-    Cause, Drain, Handle, Kind, Link, StopTrigger, handle_methods, report_handler_error,
-    spawn_internal,
+    Cause, Drain, Handle, Kind, Link, StopTrigger, handle_methods, spawn_internal,
 };
 use phaseloop_executor::{JoinHandle, Stopping};
 use phaseloop_timers::timeout;

@@ -5,8 +5,7 @@ use std::cell::Cell;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
@@ -14,6 +13,7 @@ use phaseloop_executor::Closing;
 use phaseloop_executor::raw::{Cause, Drain, Handle, Kind, Link, Site};
 use socket2::{Domain, SockAddr, Type};
 
+use super::socket_file::SocketFile;
 use crate::reactor::{Direction, Interest, Lent, Ready, Source, making_room};
 
 /// The half that the user holds.
@@ -118,18 +118,12 @@ impl Socket {
         self.handle.get()?.source.poll_ready(cx, interest)
     }
 
-    /// Runs a user's own system call, and learns from a `WouldBlock` that the socket is not ready.
     pub(super) fn try_custom_io<T>(
         &self,
         interest: Interest,
         operation: impl FnOnce() -> io::Result<T>,
     ) -> io::Result<T> {
-        let state = self.handle.get()?;
-        operation().inspect_err(|error| {
-            if error.kind() == io::ErrorKind::WouldBlock {
-                state.source.clear_ready(interest);
-            }
-        })
+        self.handle.get()?.source.try_custom_io(interest, operation)
     }
 
     #[track_caller]
@@ -160,32 +154,7 @@ impl Kind for SocketState {
     }
 
     fn details(&self) -> String {
-        self.source.with_fd(|fd| Ok(super::describe(fd))).unwrap_or_default()
-    }
-}
-
-/// The file that binding a Unix listener created.
-pub(super) struct SocketFile {
-    /// Absolute, in case the process changes directory.
-    path: PathBuf,
-    identity: (u64, u64),
-}
-
-impl SocketFile {
-    pub(super) fn at(path: &Path) -> io::Result<Self> {
-        Ok(Self { path: std::path::absolute(path)?, identity: Self::identify(path)? })
-    }
-
-    fn identify(path: &Path) -> io::Result<(u64, u64)> {
-        path.symlink_metadata().map(|file| (file.dev(), file.ino()))
-    }
-
-    /// Leaves alone whatever has taken its place.
-    fn remove(self) -> io::Result<()> {
-        if Self::identify(&self.path).is_ok_and(|identity| identity == self.identity) {
-            std::fs::remove_file(&self.path)?;
-        }
-        Ok(())
+        self.source.describe()
     }
 }
 

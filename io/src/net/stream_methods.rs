@@ -8,6 +8,20 @@ macro_rules! reading_methods {
             self.end.try_read(buf)
         }
 
+        /// [`try_read`](Self::try_read), into the first of `bufs` that has room.
+        pub fn try_read_vectored(
+            &self,
+            bufs: &mut [std::io::IoSliceMut<'_>],
+        ) -> std::io::Result<usize> {
+            bufs.iter_mut().find(|buf| !buf.is_empty()).map_or(Ok(0), |buf| self.try_read(buf))
+        }
+
+        /// [`try_read`](Self::try_read), appending to `buf`.
+        pub fn try_read_buf<B: bytes::BufMut>(&self, buf: &mut B) -> std::io::Result<usize> {
+            let read = |room: &mut [u8]| self.try_read(room).map(|count| (count, ()));
+            Ok(super::datagram::append_to(buf, read)?.0)
+        }
+
         /// Waits for input, and copies some without taking it.
         ///
         /// # Cancelling
@@ -52,6 +66,14 @@ macro_rules! writing_methods {
         /// will take no more. It never accepts part of a message.
         pub fn try_write(&self, bytes: &[u8]) -> std::io::Result<usize> {
             self.end.try_write(bytes)
+        }
+
+        /// [`try_write`](Self::try_write), of all the slices as one message.
+        pub fn try_write_vectored(
+            &self,
+            slices: &[std::io::IoSlice<'_>],
+        ) -> std::io::Result<usize> {
+            self.try_write(&slices.iter().map(|slice| &**slice).collect::<Vec<_>>().concat())
         }
 
         /// Waits until [`try_write`](Self::try_write) would not give `WouldBlock`.
@@ -117,7 +139,7 @@ macro_rules! closing_methods {
 
         phaseloop_executor::raw::handle_methods! {
             /// Closes the whole socket: sends what is queued and then the FIN, discarding input
-            /// meanwhile, and lingers until closing cannot destroy the reply. It gives up after 60 s
+            /// meanwhile, and on TCP lingers until closing cannot destroy the reply. It gives up after 60 s
             /// without progress. The result is the stream's first error, if it had one.
             impl [$($generics)*] $type => end.handle, close: |mut this| this.end.close()
         }
@@ -159,6 +181,36 @@ macro_rules! socket_stream {
             /// Loses nothing.
             pub async fn ready(&self, interest: $crate::Interest) -> std::io::Result<$crate::Ready> {
                 std::future::poll_fn(|cx| self.end.poll_ready(cx, interest)).await
+            }
+
+            /// Makes a system call of your own on the socket. It cannot overtake queued writes, which
+            /// give `WouldBlock`, or buffered input, which is an error.
+            pub fn try_io<R>(
+                &self,
+                interest: $crate::Interest,
+                operation: impl FnOnce() -> std::io::Result<R>,
+            ) -> std::io::Result<R> {
+                self.end.try_custom_io(interest, operation)
+            }
+
+            /// [`try_io`](Self::try_io), waiting as often as it gives `WouldBlock`.
+            ///
+            /// # Cancelling
+            ///
+            /// Loses nothing.
+            pub async fn async_io<R>(
+                &self,
+                interest: $crate::Interest,
+                mut operation: impl FnMut() -> std::io::Result<R>,
+            ) -> std::io::Result<R> {
+                loop {
+                    $crate::reactor::pay_for_a_syscall().await;
+                    match self.try_io(interest, &mut operation) {
+                        Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => {}
+                        result => return result,
+                    }
+                    std::future::poll_fn(|cx| self.end.poll_kernel_ready(cx, interest)).await?;
+                }
             }
 
             super::stream_methods::reading_methods!();

@@ -4,6 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::panic::Location;
+use std::time::Duration;
 
 use phaseloop_executor::raw::Site;
 use socket2::{Domain, Socket, Type};
@@ -68,6 +69,16 @@ impl TcpSocket {
         "TCP_NODELAY": nodelay = tcp_nodelay, set_nodelay = set_tcp_nodelay;
     }
 
+    /// Gets `SO_LINGER`.
+    pub fn linger(&self) -> io::Result<Option<Duration>> {
+        self.0.linger()
+    }
+
+    /// Sets `SO_LINGER` for a socket that will connect: see [`TcpStream::set_linger`].
+    pub fn set_linger(&self, linger: Option<Duration>) -> io::Result<()> {
+        self.0.set_linger(linger)
+    }
+
     /// Gets `SO_SNDBUF`.
     pub fn send_buffer_size(&self) -> io::Result<u32> {
         self.0.send_buffer_size().map(|size| size as u32)
@@ -127,7 +138,12 @@ impl TcpSocket {
     /// Dropping the future gives up, and closes the socket.
     #[track_caller]
     pub fn connect(self, peer: SocketAddr) -> impl Future<Output = io::Result<TcpStream>> {
-        self.connect_from(Location::caller(), peer)
+        let (linger, connecting) = (self.linger(), self.connect_from(Location::caller(), peer));
+        async move {
+            let stream = connecting.await?;
+            linger?.map_or(Ok(()), |linger| stream.set_linger(Some(linger)))?;
+            Ok(stream)
+        }
     }
 
     pub(super) async fn connect_from(self, site: Site, peer: SocketAddr) -> io::Result<TcpStream> {

@@ -53,6 +53,17 @@ impl TcpStream {
         Self { end: StreamEnd::open("TcpStream", site, Ok(fd), Transport::Tcp) }
     }
 
+    /// Sets `SO_LINGER`. With zero, the close resets the peer, as [`reset`](Self::reset) does. Any
+    /// other time can make close(2) block the loop, and the close lingers without it.
+    pub fn set_linger(&self, linger: Option<Duration>) -> io::Result<()> {
+        self.end.expose(|fd| socket2::SockRef::from(&fd).set_linger(linger))
+    }
+
+    /// [`set_linger`](Self::set_linger) to zero.
+    pub fn set_zero_linger(&self) -> io::Result<()> {
+        self.set_linger(Some(Duration::ZERO))
+    }
+
     forward! {
         end as std::net::TcpStream;
         /// Gets `TCP_NODELAY`.
@@ -67,7 +78,7 @@ impl TcpStream {
 
     forward! {
         end as socket2::Socket;
-        /// Gets `SO_LINGER`. To set it to zero and close, use [`reset`](Self::reset).
+        /// Gets `SO_LINGER`.
         fn linger() -> Option<Duration>;
         /// Gets `SO_KEEPALIVE`.
         fn keepalive() -> bool;

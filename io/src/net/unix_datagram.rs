@@ -9,14 +9,13 @@ use std::path::Path;
 use std::task::{Context, Poll};
 
 use bytes::BufMut;
-use phaseloop_executor::raw::{Cost, spend};
 use phaseloop_timers::real_sleep;
 use tokio::io::ReadBuf;
 
 use super::connect::RETRY_AFTER;
 use super::datagram::{append_to, datagram_socket, fill};
 use super::socket::{Socket, forward};
-use crate::reactor::{Direction, Interest, is_ready_now, making_room};
+use crate::reactor::{Direction, Interest, is_ready_now, making_room, pay_for_a_syscall};
 use crate::sys::view;
 
 /// A Unix datagram socket. Closing one that is bound leaves its socket file.
@@ -49,7 +48,7 @@ impl UnixDatagram {
     /// [`send`](Self::send), to the socket at `path`. It is as safe to cancel.
     pub async fn send_to(&self, bytes: &[u8], path: impl AsRef<Path>) -> io::Result<usize> {
         loop {
-            poll_fn(|cx| spend(cx, Cost::Syscall)).await;
+            pay_for_a_syscall().await;
             match self.try_send_to(bytes, &path) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                 result => return result,

@@ -7,13 +7,15 @@ use std::panic::Location;
 use std::path::Path;
 use std::task::{Context, Poll, ready};
 
-use phaseloop_executor::raw::{Key, Site};
+use phaseloop_executor::driver::expect_loop;
+use phaseloop_executor::raw::Site;
 use socket2::{Domain, Type};
 
 use super::UnixStream;
 use super::accept::BACKLOG;
 use super::listener::listener;
-use super::socket::{Socket, SocketFile, forward, new_socket, unix_address};
+use super::socket::{Socket, forward, new_socket, unix_address};
+use super::socket_file::SocketFile;
 
 /// A listening Unix socket, and a `Stream` of its connections. It is active while it is open.
 pub struct UnixListener {
@@ -29,7 +31,7 @@ impl UnixListener {
     /// If this thread has no loop.
     #[track_caller]
     pub fn bind(path: impl AsRef<Path>) -> io::Result<Self> {
-        Key::expect_loop();
+        expect_loop();
         let (address, bound) =
             (unix_address(path.as_ref())?, new_socket(Domain::UNIX, Type::STREAM)?);
         bound.bind(&address)?;

@@ -7,11 +7,10 @@ use std::panic::Location;
 use std::path::Path;
 use std::process::{self, ExitStatus, Output, Stdio};
 
-use phaseloop_executor::driver::flush;
-use phaseloop_executor::raw::Key;
+use phaseloop_executor::driver::{expect_loop, flush};
 
 use super::Child;
-use crate::reactor::making_room;
+use crate::reactor::{making_room, pay_for_a_syscall};
 
 /// [`std::process::Command`], for a child that the loop waits for.
 #[derive(Debug)]
@@ -116,7 +115,7 @@ impl Command {
     /// If this thread has no loop.
     #[track_caller]
     pub fn spawn(&mut self) -> io::Result<Child> {
-        Key::expect_loop();
+        expect_loop();
         flush();
         let child = making_room(|| self.std.spawn())?;
         Child::adopt(Location::caller(), child, self.std.get_program(), self.kill_on_drop)
@@ -131,6 +130,7 @@ impl Command {
     pub fn status(&mut self) -> impl Future<Output = io::Result<ExitStatus>> + use<> {
         let child = self.spawn();
         async {
+            pay_for_a_syscall().await;
             let mut child = child?;
             (child.stdout, child.stderr) = (None, None);
             child.wait().await
@@ -145,7 +145,10 @@ impl Command {
     #[track_caller]
     pub fn output(&mut self) -> impl Future<Output = io::Result<Output>> + use<> {
         let child = self.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-        async { child?.wait_with_output().await }
+        async {
+            pay_for_a_syscall().await;
+            child?.wait_with_output().await
+        }
     }
 }
 

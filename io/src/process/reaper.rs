@@ -8,8 +8,9 @@ use std::rc::Rc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use phaseloop_executor::driver::copy_error;
 use phaseloop_executor::phase::Phase;
-use phaseloop_executor::raw::{Cost, Link, Waiters, copy_error, spawn_internal, spend};
+use phaseloop_executor::raw::{Cost, Link, Waiters, spawn_internal, spend};
 use phaseloop_timers::real_sleep;
 
 use crate::reactor::{Interest, Source};

@@ -1,5 +1,6 @@
 //! The reactor: which descriptors are watched, and which are ready.
 
+mod descriptor;
 mod driver;
 #[cfg(target_os = "linux")]
 mod epoll;
@@ -13,13 +14,15 @@ use std::io;
 use std::mem::ManuallyDrop;
 use std::rc::Rc;
 
+use phaseloop_executor::raw::{Cost, spend};
 use slab::Slab;
 
+pub(crate) use descriptor::{Lent, is_ready_now};
 pub use driver::{Backend, IoDriver};
 pub(crate) use interest::Direction;
 pub use interest::{Interest, Ready};
 use selector::Selector;
-pub(crate) use source::{Lent, Observer, Source, is_ready_now};
+pub(crate) use source::{Observer, Source};
 
 use crate::signal::Hubs;
 use crate::stream::Streams;
@@ -56,6 +59,11 @@ pub(crate) fn try_reactor() -> Option<Rc<Reactor>> {
 #[inline]
 pub(crate) fn reactor() -> Rc<Reactor> {
     try_reactor().expect("a loop has a reactor")
+}
+
+/// For an operation that may be ready at once without going through a [`Source`].
+pub(crate) async fn pay_for_a_syscall() {
+    std::future::poll_fn(|cx| spend(cx, Cost::Syscall)).await;
 }
 
 pub(crate) fn is_descriptor_shortage(error: &io::Error) -> bool {

@@ -8,12 +8,12 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::rc::{Rc, Weak};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use phaseloop_executor::raw::{Cost, Link, Waiters, spend};
-use rustix::event::{PollFd, PollFlags, Timespec};
 
+use super::descriptor::{describe, is_ready_now};
 use super::{Direction, Interest, Ready, try_reactor};
 use crate::sys;
 
@@ -126,6 +126,19 @@ impl Source {
             self.readiness[direction as usize].set(readiness);
             return result;
         }
+    }
+
+    /// Runs a user's own system call, and learns from a `WouldBlock` that it is not ready.
+    pub(crate) fn try_custom_io<T>(
+        &self,
+        interest: Interest,
+        operation: impl FnOnce() -> io::Result<T>,
+    ) -> io::Result<T> {
+        operation().inspect_err(|error| {
+            if error.kind() == io::ErrorKind::WouldBlock {
+                self.clear_ready(interest);
+            }
+        })
     }
 
     /// Does `operation`, waiting for the descriptor as often as it would block.
@@ -262,6 +275,15 @@ impl Source {
         }
     }
 
+    /// For listings.
+    pub(crate) fn describe(&self) -> String {
+        self.with_fd(|fd| Ok(describe(fd))).unwrap_or_default()
+    }
+
+    pub(super) fn share_fd(&self) -> Option<Arc<OwnedFd>> {
+        self.fd.borrow().clone()
+    }
+
     // ---- Ending ----
 
     #[inline]
@@ -283,30 +305,5 @@ impl Source {
 
     pub(crate) fn close(self: &Rc<Self>) {
         drop(self.release());
-    }
-}
-
-/// Asks the kernel, without waiting.
-pub(crate) fn is_ready_now(fd: BorrowedFd<'_>, direction: Direction) -> io::Result<bool> {
-    let flags = if direction == Direction::Read { PollFlags::IN } else { PollFlags::OUT };
-    let poll = || rustix::event::poll(&mut [PollFd::new(&fd, flags)], Some(&Timespec::default()));
-    Ok(rustix::io::retry_on_intr(poll)? > 0)
-}
-
-/// A handle's share in its descriptor, taken when it is first lent. This keeps the number valid for
-/// as long as the handle can be borrowed, whatever becomes of the source or the loop.
-#[derive(Default)]
-pub(crate) struct Lent(OnceLock<Arc<OwnedFd>>);
-
-impl Lent {
-    #[track_caller]
-    pub(crate) fn get(&self, source: impl FnOnce() -> Rc<Source>) -> BorrowedFd<'_> {
-        let placeholder =
-            || Arc::new(std::fs::File::open("/dev/null").expect("a descriptor to lend").into());
-        self.0.get_or_init(|| source().fd.borrow().clone().unwrap_or_else(placeholder)).as_fd()
-    }
-
-    pub(crate) fn end(&mut self) {
-        self.0.take();
     }
 }

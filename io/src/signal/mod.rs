@@ -14,8 +14,9 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
+use phaseloop_executor::driver::expect_loop;
 use phaseloop_executor::raw::{
-    Cause, Cost, Drain, Handle, Key, Kind, Link, Site, handle_methods, spend,
+    Cause, Cost, Drain, Handle, Kind, Link, Site, handle_methods, spend,
 };
 
 pub(crate) use hub::{Hubs, Subscription};
@@ -66,7 +67,7 @@ struct Listening {
 impl Signal {
     #[track_caller]
     fn open(site: Site, kind: SignalKind) -> io::Result<Self> {
-        Key::expect_loop();
+        expect_loop();
         let subscription = Subscription::new(kind)?;
         let handle = Handle::open("Signal", site, |link| Listening { link, kind, subscription });
         handle.link().set_active(true);

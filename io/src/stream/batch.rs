@@ -12,8 +12,8 @@ use std::time::{Duration, Instant};
 
 use super::Stream;
 use super::buffer::BufferPool;
-use super::ring::{Bytes, MOST_AT_ONCE, Ring, Transfer};
-use crate::reactor::Backend;
+use super::ring::{Bytes, Ring, Transfer};
+use crate::reactor::{Backend, is_descriptor_shortage};
 
 /// Below this many operations, plain calls are as cheap.
 const FEWEST: usize = 3;
@@ -40,8 +40,6 @@ enum State {
 }
 
 impl Batcher {
-    pub(super) const MOST_AT_ONCE: usize = MOST_AT_ONCE;
-
     pub(super) fn new(backend: Backend, any_descriptor: BorrowedFd<'_>) -> io::Result<Self> {
         Ok(Self(Cell::new(match backend {
             Backend::Auto => State::Cold(WARM_UP, any_descriptor.try_clone_to_owned()?),
@@ -52,22 +50,31 @@ impl Batcher {
         })))
     }
 
-    /// Whether this many operations should go through the ring.
-    pub(super) fn is_worthwhile_for(&self, operations: usize) -> bool {
-        if operations < FEWEST {
-            return false;
+    /// Counts operations towards the warm-up, and makes the choice when that is over.
+    pub(super) fn warm_up(&self, operations: usize) {
+        if operations >= FEWEST {
+            self.0.set(match self.0.take() {
+                State::Cold(left, place) if left > operations => {
+                    State::Cold(left - operations, place)
+                }
+                State::Cold(_, place) => match (syscall_cost() >= DEAR_SYSCALL).then(Ring::new) {
+                    Some(Ok(ring)) => State::Ready(ring),
+                    Some(Err(error)) if is_descriptor_shortage(&error) => {
+                        State::Cold(WARM_UP, place)
+                    }
+                    _ => State::Declined { _place: place },
+                },
+                state => state,
+            });
         }
-        let state = match self.0.take() {
-            State::Cold(left, place) if left > operations => State::Cold(left - operations, place),
-            State::Cold(_, place) => {
-                let ring = (syscall_cost() >= DEAR_SYSCALL).then(Ring::new);
-                ring.and_then(Result::ok).map_or(State::Declined { _place: place }, State::Ready)
-            }
-            state => state,
-        };
+    }
+
+    /// Whether this many operations should go through the ring.
+    pub(super) fn takes(&self, operations: usize) -> bool {
+        let state = self.0.take();
         let is_ready = matches!(state, State::Ready(_));
         self.0.set(state);
-        is_ready
+        is_ready && operations >= FEWEST
     }
 
     /// Offers the kernel each stream's outbox.

@@ -4,60 +4,33 @@
 //! still on its way. So from `close()` on, input is discarded. The outbox goes out, then the FIN,
 //! and the socket *lingers* until it is safe to close.
 
-use std::future::poll_fn;
 use std::io;
-use std::mem::{self, MaybeUninit};
-use std::pin::pin;
+use std::mem::MaybeUninit;
 use std::rc::Rc;
-use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use phaseloop_executor::driver::next_serial;
 use phaseloop_executor::raw::{Abort, Cause, Drain, Kind, Patience};
-use phaseloop_timers::real_sleep;
 use rustix::net::{Shutdown, sockopt};
 
-use super::write::WriteSide;
-use super::{Stream, Transport};
-use crate::reactor::{Direction, Interest, reactor};
-use crate::{net, sys};
+use super::linger::Draining;
+use super::{Stream, Transport, WriteSide};
+use crate::reactor::Direction;
+use crate::sys;
 
 /// A peer that never stops sending gets this many reads a turn.
 const DISCARDS_AT_ONCE: usize = 16;
-/// Nothing tells us of an acknowledgement, so we look, less often the longer nothing has happened.
-const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
-const LONGEST_PAUSE: Duration = Duration::from_millis(500);
-
-/// How long a socket's close may take. All are in real time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct StreamLimits {
-    /// The close gives up after this long without progress.
-    pub stall: Duration,
-    /// A peer whose input is being discarded counts as done after a pause of this length.
-    pub linger_quiet: Duration,
-    /// A peer that never pauses is waited for this long.
-    pub linger_total: Duration,
-}
-
-impl Default for StreamLimits {
-    fn default() -> Self {
-        Self {
-            stall: Duration::from_secs(60),
-            linger_quiet: Duration::from_secs(2),
-            linger_total: Duration::from_secs(30),
-        }
-    }
-}
 
 impl Kind for Stream {
     fn close(self: Rc<Self>, _: Cause) -> Drain {
         self.source.wake(Direction::Read);
         self.source.wake(Direction::Write);
         self.send_queued();
+        if self.asks_for_a_reset() {
+            self.destroy(true);
+        }
         let discarded = self.discard_input() || self.has_unread.get();
         // Once the peer has ended, no input can provoke a reset, and close(2) sends the FIN itself.
-        let close_says_it_all =
-            self.saw_eof.get() && self.queued() == 0 && !self.may_have_copies.get();
+        let close_says_it_all = self.saw_eof.get() && self.queued() == 0 && !self.is_exposed.get();
         if self.source.is_closed() || self.has_failed() || close_says_it_all {
             return Drain::Now(self.finish());
         }
@@ -82,7 +55,7 @@ impl Kind for Stream {
     }
 
     fn details(&self) -> String {
-        let ends = self.source.with_fd(|fd| Ok(net::describe(fd))).unwrap_or_default();
+        let ends = self.source.describe();
         match self.queued() {
             0 => ends,
             queued => format!("{ends}, {queued} bytes queued"),
@@ -116,12 +89,20 @@ impl Stream {
         self.source.close();
     }
 
+    /// A linger of zero is the usual way to say so.
+    fn asks_for_a_reset(&self) -> bool {
+        let linger = || self.source.with_fd(|fd| Ok(sockopt::socket_linger(fd)?));
+        self.transport == Transport::Tcp
+            && self.is_exposed.get()
+            && linger().is_ok_and(|it| it == Some(Duration::ZERO))
+    }
+
     pub(super) fn stop_lingering(&self) {
         self.discard_input();
         self.source.close();
     }
 
-    fn finish(&self) -> io::Result<()> {
+    pub(super) fn finish(&self) -> io::Result<()> {
         if matches!(*self.write_side.borrow(), WriteSide::Open) {
             self.settle_endings();
         }
@@ -136,7 +117,7 @@ impl Stream {
 
     /// Reads and drops a bounded amount of input. True if there was any.
     #[inline]
-    fn discard_input(&self) -> bool {
+    pub(super) fn discard_input(&self) -> bool {
         self.transport.is_socket()
             && !self.saw_eof.get()
             && !self.source.is_closed()
@@ -163,137 +144,8 @@ impl Stream {
     }
 
     /// Bytes that the kernel has yet to be rid of, not counting our FIN.
-    fn unacknowledged(&self) -> usize {
+    pub(super) fn unacknowledged(&self) -> usize {
         let fin = cfg!(target_os = "linux") && self.transport == Transport::Tcp && self.has_ended();
         self.source.with_fd(sys::bytes_in_send_queue).unwrap_or(0).saturating_sub(fin.into())
-    }
-}
-
-/// A close that has to wait.
-struct Draining {
-    stream: Rc<Stream>,
-    limits: StreamLimits,
-    began: Instant,
-    last_input: Option<Instant>,
-    last_progress: Instant,
-    /// The outbox and the kernel's queue, when last looked at.
-    backlog: (usize, usize),
-    /// Its key among the sockets that only linger.
-    lingering_as: Option<u64>,
-}
-
-impl Draining {
-    fn new(stream: Rc<Stream>, discarded_input: bool) -> Self {
-        let now = Instant::now();
-        Self {
-            stream,
-            limits: reactor().streams.limits,
-            began: now,
-            last_input: discarded_input.then_some(now),
-            last_progress: now,
-            backlog: (usize::MAX, usize::MAX),
-            lingering_as: None,
-        }
-    }
-
-    async fn run(mut self, mut pause: Duration) -> io::Result<()> {
-        loop {
-            self.wait(pause).await;
-            if self.stream.discard_input() {
-                self.last_input = Some(Instant::now());
-            }
-            match self.assess() {
-                Some(next) => pause = next,
-                None => return self.stream.finish(),
-            }
-        }
-    }
-
-    /// How long to wait before looking again, or `None` if it is time to close.
-    fn assess(&mut self) -> Option<Duration> {
-        let stream = self.stream.clone();
-        let all_sent = stream.queued() == 0;
-        let may_be_reset = stream.transport == Transport::Tcp && !stream.saw_eof.get();
-        if stream.source.is_closed() || stream.has_failed() || all_sent && !may_be_reset {
-            return None;
-        }
-        if !stream.transport.is_socket() {
-            return Some(Duration::MAX);
-        }
-
-        let (now, backlog) = (Instant::now(), (stream.queued(), stream.unacknowledged()));
-        let before = mem::replace(&mut self.backlog, backlog);
-        if backlog.0 < before.0 || backlog.1 < before.1 {
-            self.last_progress = now;
-        }
-        let pause = if backlog == (0, 0) {
-            self.until_input_is_over(now)
-        } else {
-            self.until_next_look(now)
-        };
-        if pause.is_some() && all_sent {
-            self.offer_for_eviction();
-        }
-        pause
-    }
-
-    fn until_input_is_over(&self, now: Instant) -> Option<Duration> {
-        let until_quiet = self.limits.linger_quiet.saturating_sub(now - self.last_input?);
-        let until_limit = self.limits.linger_total.saturating_sub(now - self.began);
-        Some(until_quiet.min(until_limit)).filter(|left| !left.is_zero())
-    }
-
-    fn until_next_look(&self, now: Instant) -> Option<Duration> {
-        let (stalled, limit, unsent) =
-            (now - self.last_progress, self.limits.stall, self.stream.queued());
-        if stalled < limit {
-            return Some((stalled / 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE).min(limit - stalled));
-        }
-        if unsent > 0 {
-            let message =
-                format!("the peer took nothing for {limit:?}, with {unsent} bytes unsent");
-            self.stream.failure.replace(Some(io::Error::new(io::ErrorKind::TimedOut, message)));
-            self.stream.destroy(true);
-        }
-        None
-    }
-
-    fn offer_for_eviction(&mut self) {
-        if self.lingering_as.is_none() {
-            let key = *self.lingering_as.insert(next_serial());
-            reactor().streams.lingering.borrow_mut().insert(key, Rc::downgrade(&self.stream));
-        }
-    }
-
-    /// Waits for input, for the outbox to move, or for `pause`.
-    async fn wait(&self, pause: Duration) {
-        let (stream, source) = (&self.stream, &self.stream.source);
-        let (mut pause, mut has_waited) = (pin!(real_sleep(pause)), false);
-        poll_fn(|cx| {
-            let has_emptied = stream.queued() == 0 && self.backlog.0 > 0;
-            if mem::replace(&mut has_waited, true) || has_emptied || source.is_closed() {
-                return Poll::Ready(());
-            }
-            let wanted = Interest::new(
-                stream.transport.is_socket() && !stream.saw_eof.get(),
-                stream.queued() > 0,
-            );
-            if let Err(error) =
-                wanted.directions().try_for_each(|direction| source.park(cx, direction))
-            {
-                stream.fail(error);
-                return Poll::Ready(());
-            }
-            pause.as_mut().poll(cx)
-        })
-        .await;
-    }
-}
-
-impl Drop for Draining {
-    fn drop(&mut self) {
-        if let Some(key) = self.lingering_as {
-            reactor().streams.lingering.borrow_mut().remove(&key);
-        }
     }
 }

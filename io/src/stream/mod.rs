@@ -1,6 +1,6 @@
 //! The one stream implementation, behind TCP, Unix sockets, pipes, stdio and child stdio.
 //!
-//! [`Stream`] is the half that the loop owns. Its reading, writing and closing have a file each.
+//! [`Stream`] is the half that the loop owns. Each thing that it does has a file.
 //! [`StreamEnd`] is the half that users hold, and `traits` turns a wrapper of one into a reader or a
 //! writer.
 
@@ -8,32 +8,37 @@
 mod batch;
 mod buffer;
 mod close;
-mod end;
+mod half_close;
+mod linger;
 mod read;
+mod read_ahead;
 #[cfg(target_os = "linux")]
 mod ring;
 mod shared;
 mod traits;
 mod transport;
+mod user_half;
 mod write;
 
 use std::cell::{Cell, RefCell};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
+use std::task::{Context, Poll};
 
-use phaseloop_executor::raw::{Link, copy_error};
+use phaseloop_executor::driver::copy_error;
+use phaseloop_executor::raw::{Cost, Link, spend};
 
 use buffer::Buffer;
-pub use close::StreamLimits;
-pub use end::StillBuffered;
-pub(crate) use end::StreamEnd;
-use read::ReadAhead;
+pub use half_close::Ending;
+use half_close::WriteSide;
+pub use linger::StreamLimits;
+use read_ahead::ReadAhead;
 pub(crate) use shared::Streams;
 pub(crate) use traits::{impl_descriptor, impl_read, impl_write};
 pub(crate) use transport::Transport;
-pub use write::Ending;
-use write::WriteSide;
+pub use user_half::StillBuffered;
+pub(crate) use user_half::StreamEnd;
 
 use crate::reactor::{Direction, Interest, Observer, Ready, Source};
 
@@ -43,8 +48,8 @@ pub(crate) struct Stream {
     transport: Transport,
     /// The first failure. Every later write, flush and close gives it too.
     failure: RefCell<Option<io::Error>>,
-    /// Whether a copy of the descriptor may exist, so that closing ours would not end the stream.
-    may_have_copies: Cell<bool>,
+    /// Whether a user has had the descriptor, and so may have copied it or set `SO_LINGER`.
+    is_exposed: Cell<bool>,
 
     /// Accepted and not yet sent. While it has bytes, either the stream is listed for the end of the
     /// pass or its source is watched for writing.
@@ -69,7 +74,7 @@ impl Stream {
             source,
             transport,
             failure: RefCell::new(failure),
-            may_have_copies: Cell::new(false),
+            is_exposed: Cell::new(false),
             outbox: RefCell::default(),
             listed: Cell::new(false),
             batching: Cell::new(transport.is_socket()),
@@ -119,4 +124,10 @@ impl Observer for Stream {
         }
         Interest::new(false, self.queued() > 0)
     }
+}
+
+/// An error that every retry would give again. It costs budget, or a retry loop would stop the turn.
+#[cold]
+fn refuse<T>(cx: &Context<'_>, error: io::Error) -> Poll<io::Result<T>> {
+    spend(cx, Cost::Check).map(|()| Err(error))
 }

@@ -1,30 +1,17 @@
 //! Reading. A plain read takes from the kernel only what it was asked for, so nothing is stranded
 //! in the loop when a descriptor is handed on.
 
-use std::cell::{Cell, RefCell};
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::task::{Context, Poll};
 
-use phaseloop_executor::raw::PollMark;
+use phaseloop_executor::raw::{Cost, spend};
 use tokio::io::ReadBuf;
 
 use super::shared::READ_BUFFER;
-use super::{Buffer, Stream};
+use super::{Buffer, Stream, refuse};
 use crate::reactor::{Direction, Interest, Source, reactor};
 use crate::sys;
-
-/// A receive that the loop makes for a task which is waiting in a read, as part of a batch.
-#[derive(Default)]
-pub(super) struct ReadAhead {
-    /// How much the waiting read has room for, and the poll that it was made in.
-    request: Cell<Option<(usize, PollMark)>>,
-    bytes: RefCell<Buffer>,
-    /// Whether that receive came up short.
-    drained_the_socket: Cell<bool>,
-    /// Whether the last read was so large that the extra copy would cost more than the call.
-    is_bulky: Cell<bool>,
-}
 
 impl Stream {
     #[inline]
@@ -35,7 +22,7 @@ impl Stream {
     ) -> Poll<io::Result<()>> {
         let room = buf.remaining();
         if room == 0 {
-            return Poll::Ready(Ok(()));
+            return spend(cx, Cost::Check).map(Ok);
         }
         self.poll_receive(cx, room, |fd| sys::fill(buf, |room| self.transport.read(fd, room)))
             .map_ok(drop)
@@ -75,7 +62,9 @@ impl Stream {
         cx: &Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<usize>> {
-        self.check_readable()?;
+        if let Err(error) = self.check_readable() {
+            return refuse(cx, error);
+        }
         let peek = |fd: BorrowedFd<'_>| {
             sys::fill(buf, |room| {
                 Ok(rustix::net::recv(fd, room, rustix::net::RecvFlags::PEEK)?.0.0)
@@ -91,7 +80,9 @@ impl Stream {
         room: usize,
         read: impl FnMut(BorrowedFd<'_>) -> io::Result<usize>,
     ) -> Poll<io::Result<usize>> {
-        self.check_readable()?;
+        if let Err(error) = self.check_readable() {
+            return refuse(cx, error);
+        }
         match self.source.poll_io(cx, Direction::Read, read) {
             Poll::Ready(read) => Poll::Ready(self.after_read(room, read)),
             Poll::Pending => self.offer_read_ahead(room),
@@ -112,7 +103,7 @@ impl Stream {
         match read {
             Ok(0) => self.reached_eof().map(|()| 0),
             Ok(count) => {
-                self.ahead.is_bulky.set(count >= READ_BUFFER / 2);
+                self.ahead.note_read(count);
                 // A FIFO can end without saying so to a reader that has not seen it block.
                 if count < room && self.transport.is_socket() {
                     self.source.clear_ready(Interest::READABLE);
@@ -141,64 +132,5 @@ impl Stream {
         }
         self.fail(error);
         self.check().expect_err("it has just failed")
-    }
-}
-
-#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
-impl Stream {
-    #[inline]
-    fn offer_read_ahead<T>(&self, room: usize) -> Poll<T> {
-        let is_worthwhile = self.transport.is_socket() && !self.ahead.is_bulky.get();
-        let mark = PollMark::now().filter(|_| is_worthwhile);
-        self.ahead.request.set(mark.map(|mark| (room.min(READ_BUFFER), mark)));
-        Poll::Pending
-    }
-
-    /// How much to receive ahead. A task that has been polled since it asked may have given up its
-    /// read, and may want to hand the descriptor on with its input still in it.
-    pub(super) fn wants_read_ahead(&self) -> Option<usize> {
-        let (room, mark) = self.ahead.request.take()?;
-        (mark.is_latest() && self.link.is_open() && self.read_ahead_len() == 0).then_some(room)
-    }
-
-    /// Gives `bytes` back if there are none. An end of file is left for the read to find again.
-    pub(super) fn keep_read_ahead(
-        &self,
-        wanted: usize,
-        bytes: Vec<u8>,
-        result: Option<io::Result<usize>>,
-    ) -> Option<Vec<u8>> {
-        match result {
-            Some(Ok(count @ 1..)) => {
-                self.ahead.is_bulky.set(count >= READ_BUFFER / 2);
-                self.ahead.drained_the_socket.set(count < wanted);
-                self.ahead.bytes.replace(Buffer::holding(bytes));
-                self.has_unread.set(true);
-                return None;
-            }
-            Some(Err(error)) if error.kind() != io::ErrorKind::WouldBlock => self.fail(error),
-            _ => {}
-        }
-        Some(bytes)
-    }
-
-    pub(super) fn after_readable(&self) {
-        self.ahead.request.set(None);
-        if self.ahead.drained_the_socket.take() {
-            self.source.clear_ready(Interest::READABLE);
-        }
-    }
-
-    #[inline]
-    pub(super) fn read_ahead_len(&self) -> usize {
-        self.ahead.bytes.borrow().len()
-    }
-
-    /// Moves what has been received ahead into an empty inbox.
-    #[inline]
-    pub(super) fn deliver_read_ahead(&self, inbox: &mut Buffer) {
-        if inbox.is_empty() && self.read_ahead_len() > 0 {
-            *inbox = self.ahead.bytes.take();
-        }
     }
 }

@@ -8,10 +8,10 @@ use std::rc::{Rc, Weak};
 
 use phaseloop_executor::driver::request_flush;
 
-#[cfg(target_os = "linux")]
-use super::batch::Batcher;
 use super::buffer::BufferPool;
 use super::{Stream, StreamLimits};
+#[cfg(target_os = "linux")]
+use super::{batch::Batcher, ring::MOST_AT_ONCE};
 use crate::reactor::Backend;
 #[cfg(target_os = "linux")]
 use crate::reactor::{Batch, Ready, Source};
@@ -63,9 +63,11 @@ impl Streams {
         let mut written = self.written.take();
         written.iter().for_each(|stream| stream.listed.set(false));
         #[cfg(target_os = "linux")]
-        if self.batcher.is_worthwhile_for(written.len()) {
+        self.batcher.warm_up(written.len());
+        #[cfg(target_os = "linux")]
+        if self.batcher.takes(written.len()) {
             let sockets: Vec<_> = written.extract_if(.., |it| it.transport.is_socket()).collect();
-            sockets.chunks(Batcher::MOST_AT_ONCE).for_each(|streams| self.batcher.send(streams));
+            sockets.chunks(MOST_AT_ONCE).for_each(|streams| self.batcher.send(streams));
         }
         written.drain(..).for_each(|stream| stream.send_queued());
         if self.written.borrow().is_empty() {
@@ -76,14 +78,14 @@ impl Streams {
     /// Receives for the first events of `batch`, and says how many of them it has dealt with.
     #[cfg(target_os = "linux")]
     pub(crate) fn read_ahead(&self, batch: &RefCell<Batch>) -> usize {
-        let count = batch.borrow().len().min(Batcher::MOST_AT_ONCE);
-        if self.batcher.is_worthwhile_for(count) {
+        let count = batch.borrow().len().min(MOST_AT_ONCE);
+        if self.batcher.takes(count) {
             let reader = |(source, ready): &(Rc<Source>, Ready)| {
                 let stream: Rc<Stream> = source.observer().filter(|_| ready.is_readable())?;
                 stream.wants_read_ahead().map(|wanted| (stream, wanted))
             };
             let readers: Vec<_> = batch.borrow().range(..count).filter_map(reader).collect();
-            if self.batcher.is_worthwhile_for(readers.len()) {
+            if self.batcher.takes(readers.len()) {
                 self.batcher.receive(&readers, &self.read_buffers);
             }
         }

@@ -2,16 +2,13 @@
 //! straight to the kernel, behind whatever is queued.
 
 use std::io::{self, IoSlice};
-use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
-use futures_channel::oneshot;
 use phaseloop_executor::driver::{bytes_dequeued, bytes_queued};
 use phaseloop_executor::raw::{Cost, spend};
-use rustix::net::Shutdown;
 
-use super::{Buffer, Stream, Transport};
+use super::{Buffer, Stream, WriteSide, refuse};
 use crate::reactor::{Direction, Interest, Source, reactor};
 
 /// With this much queued, writes wait.
@@ -19,15 +16,6 @@ const HIGH_WATER: usize = 64 << 10;
 /// From this size on, the copy would cost more than the system call that it might save.
 const LARGE: usize = 16 << 10;
 const MOST_SLICES: usize = 64;
-
-pub(super) enum WriteSide {
-    Open,
-    /// The FIN follows the outbox, and these wait to hear of it.
-    Ending(Vec<oneshot::Sender<io::Result<()>>>),
-    Ended,
-    /// The descriptor went before the FIN could.
-    Destroyed,
-}
 
 /// What came of one offer to the kernel.
 pub(super) struct Sent {
@@ -43,7 +31,9 @@ impl Stream {
         cx: &Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        self.check_writable()?;
+        if let Err(error) = self.check_writable() {
+            return refuse(cx, error);
+        }
         let total = slices.iter().fold(0, |total: usize, slice| total.saturating_add(slice.len()));
         if total == 0 || self.can_batch(total) {
             ready!(spend(cx, Cost::Copy));
@@ -132,7 +122,7 @@ impl Stream {
     }
 
     /// Fails if an outbox that is empty may be so for any reason but that it was sent.
-    fn check_delivered(&self) -> io::Result<()> {
+    pub(super) fn check_delivered(&self) -> io::Result<()> {
         self.check()?;
         match *self.write_side.borrow() {
             WriteSide::Destroyed => Err(Source::closed_error()),
@@ -236,87 +226,5 @@ impl Stream {
 
     pub(super) fn discard_outbox(&self) {
         self.dequeue(self.queued());
-    }
-
-    // ---- The half-close ----
-
-    /// Sends the outbox, and then the FIN.
-    pub(crate) fn begin_end(self: &Rc<Self>) {
-        if matches!(*self.write_side.borrow(), WriteSide::Open) {
-            self.write_side.replace(WriteSide::Ending(Vec::new()));
-            self.send_queued();
-            self.end_if_sent();
-        }
-    }
-
-    pub(super) fn end(self: &Rc<Self>) -> Ending {
-        self.begin_end();
-        if let WriteSide::Ending(waiting) = &mut *self.write_side.borrow_mut() {
-            let (sender, receiver) = oneshot::channel();
-            waiting.retain(|sender| !sender.is_canceled());
-            waiting.push(sender);
-            return Ending(receiver);
-        }
-        Ending::ready(self.check_delivered())
-    }
-
-    fn end_if_sent(&self) {
-        if self.queued() > 0 || !matches!(*self.write_side.borrow(), WriteSide::Ending(_)) {
-            return;
-        }
-        if self.transport == Transport::Pipe {
-            self.source.close();
-        } else if self.transport.is_socket()
-            && let Err(error) = self.source.with_fd(send_fin)
-        {
-            return self.fail(error);
-        }
-        self.settle_endings();
-    }
-
-    pub(super) fn has_ended(&self) -> bool {
-        matches!(*self.write_side.borrow(), WriteSide::Ended)
-    }
-
-    pub(super) fn settle_endings(&self) {
-        if let WriteSide::Ending(waiting) = self.write_side.replace(WriteSide::Ended) {
-            waiting.into_iter().for_each(|sender| drop(sender.send(self.result())));
-        }
-    }
-}
-
-fn send_fin(socket: std::os::fd::BorrowedFd<'_>) -> io::Result<()> {
-    match rustix::net::shutdown(socket, Shutdown::Write) {
-        // The connection is over. If that was not by agreement, the socket has the reason.
-        Err(rustix::io::Errno::NOTCONN) => Ok(rustix::net::sockopt::socket_error(socket)??),
-        result => Ok(result?),
-    }
-}
-
-/// A half-close that has started. It is ready once the kernel has every queued byte and the FIN:
-/// Node's `finish` event.
-///
-/// # Cancelling
-///
-/// Dropping this stops nothing.
-#[derive(Debug)]
-pub struct Ending(oneshot::Receiver<io::Result<()>>);
-
-impl Ending {
-    pub(super) fn ready(result: io::Result<()>) -> Self {
-        let (sender, receiver) = oneshot::channel();
-        drop(sender.send(result));
-        Self(receiver)
-    }
-}
-
-impl Future for Ending {
-    type Output = io::Result<()>;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        ready!(spend(cx, Cost::Check));
-        Pin::new(&mut self.0)
-            .poll(cx)
-            .map(|result| result.unwrap_or_else(|_| Err(Source::closed_error())))
     }
 }

@@ -46,7 +46,7 @@ impl StreamEnd {
     ) -> io::Result<Self> {
         rustix::io::ioctl_fionbio(&fd, true)?;
         let end = Self::open(name, site, Ok(fd), transport);
-        end.handle.local().may_have_copies.set(true);
+        end.handle.local().is_exposed.set(true);
         Ok(end)
     }
 
@@ -119,7 +119,10 @@ impl StreamEnd {
             return stream.poll_peek(cx, buf);
         }
         ready!(spend(cx, Cost::Check));
-        Poll::Ready(Ok(copy_out(&self.inbox(&stream), buf)))
+        let buffered = copy_out(&self.inbox(&stream), buf);
+        // An error stays with the stream, for the read that gets that far.
+        let beyond = if buf.remaining() > 0 { stream.poll_peek(cx, buf) } else { Poll::Pending };
+        Poll::Ready(Ok(buffered + if let Poll::Ready(Ok(more)) = beyond { more } else { 0 }))
     }
 
     pub(crate) fn poll_ready(
@@ -201,10 +204,48 @@ impl StreamEnd {
         self.handle.get()?.source.with_fd(use_it)
     }
 
+    /// [`with_fd`](Self::with_fd), for a change that the close must look out for.
+    pub(crate) fn expose<T>(
+        &self,
+        change: impl FnOnce(BorrowedFd<'_>) -> io::Result<T>,
+    ) -> io::Result<T> {
+        self.handle.get()?.is_exposed.set(true);
+        self.with_fd(change)
+    }
+
+    /// A user's own system call, made in its place among the stream's reads and writes.
+    pub(crate) fn try_custom_io<T>(
+        &self,
+        interest: Interest,
+        operation: impl FnOnce() -> io::Result<T>,
+    ) -> io::Result<T> {
+        let stream = self.handle.get()?;
+        stream.send_queued();
+        if interest.is_readable() && !self.inbox(&stream).is_empty() {
+            return Err(io::Error::other(
+                "the stream has buffered input, which must be read first",
+            ));
+        }
+        if interest.is_writable() && stream.queued() > 0 {
+            return Err(io::ErrorKind::WouldBlock.into());
+        }
+        stream.source.try_custom_io(interest, operation)
+    }
+
+    /// Waits for the kernel's own word, after `try_custom_io` has given `WouldBlock`.
+    pub(crate) fn poll_kernel_ready(
+        &self,
+        cx: &Context<'_>,
+        interest: Interest,
+    ) -> Poll<io::Result<Ready>> {
+        self.handle.get()?.source.poll_ready(cx, interest)
+    }
+
     #[track_caller]
     pub(crate) fn lend_fd(&self) -> BorrowedFd<'_> {
         if let Ok(stream) = self.handle.get() {
-            stream.may_have_copies.set(true);
+            stream.is_exposed.set(true);
+            stream.forbid_read_ahead();
             stream.send_queued();
         }
         self.lent.get(|| self.handle.local().source.clone())
