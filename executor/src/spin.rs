@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 
 /// A little more than it takes to wake a sleeping thread, or two spinners would never meet.
 const LONGEST: Duration = Duration::from_micros(60);
+/// Each look takes a cache line from the other thread, which slows it if it is busy sending.
+const BETWEEN_LOOKS: Duration = Duration::from_micros(1);
 const MOST_SKIPPED: u16 = 256;
 
 pub(crate) struct Spinner {
@@ -29,14 +31,19 @@ impl Spinner {
     /// True if `has_come` said so in time.
     pub(crate) fn spin_until(&self, mut has_come: impl FnMut() -> bool) -> bool {
         let started = Instant::now();
-        while !has_come() {
+        for look in 1.. {
+            while started.elapsed() < BETWEEN_LOOKS * look {
+                std::hint::spin_loop();
+            }
+            if has_come() {
+                break;
+            }
             // A model checker has no time, and learns nothing from a second look.
             if cfg!(phaseloop_loom) || started.elapsed() > LONGEST {
                 self.penalty.update(|penalty| (penalty * 2 + 1).min(MOST_SKIPPED));
                 self.to_skip.set(if cfg!(phaseloop_loom) { 0 } else { self.penalty.get() });
                 return false;
             }
-            std::hint::spin_loop();
         }
         self.penalty.update(|penalty| penalty / 2);
         true

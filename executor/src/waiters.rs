@@ -39,6 +39,13 @@ impl Waiter {
         state().tasks.hurry(self.task);
     }
 
+    /// Brings its task into the cache. Doing that for many in a row overlaps the misses, which waking
+    /// and running them one at a time cannot.
+    #[inline]
+    pub fn prefetch(&self) {
+        state().tasks.prefetch(self.task);
+    }
+
     #[inline]
     pub(crate) fn task(&self) -> TaskId {
         self.task

@@ -25,6 +25,9 @@ use crate::{Instant, clock, monotonic};
 const CROWD: usize = 4;
 const CROWD_WINDOW: u64 = 1_000_000;
 
+/// Timers fire in no useful order of memory, so in a large batch every task is a cache miss.
+const PREFETCHED: usize = 32;
+
 thread_local! {
     // No destructor, so that a `Loop` in another thread-local can be dropped in either order.
     static QUEUE: ManuallyDrop<RefCell<Option<Queue>>> = const { ManuallyDrop::new(RefCell::new(None)) };
@@ -205,6 +208,9 @@ impl Queue {
 
     /// The next entry of the batch that has not been removed meanwhile.
     pub(crate) fn next_due(&mut self) -> Option<Due> {
+        if self.batch.len().is_multiple_of(PREFETCHED) {
+            self.prefetch_next();
+        }
         loop {
             let (_, _, slot) = self.batch.pop()?;
             // A slot that has been used again is waiting, since only `collect_due` says otherwise.
@@ -218,6 +224,16 @@ impl Queue {
                 Target::Sleep { waiter, request, .. } => Due::Sleep(waiter.take(), request.take()),
                 Target::Timer(timer) => Due::Timer(timer.clone()),
             });
+        }
+    }
+
+    fn prefetch_next(&self) {
+        for (_, _, slot) in self.batch.iter().rev().take(PREFETCHED) {
+            if let Some(Entry { target: Target::Sleep { waiter: Some(waiter), .. }, .. }) =
+                self.entries.get(*slot as usize)
+            {
+                waiter.prefetch();
+            }
         }
     }
 

@@ -88,7 +88,7 @@ impl Scheduler {
         slot
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn wake(&self, id: TaskId) {
         let woken = self.table.borrow().find(id).filter(|task| self.claim_place(task)).cloned();
         if let Some(task) = woken {
@@ -319,6 +319,13 @@ impl Scheduler {
     /// The task with this serial number, for a caller that does not keep its slot.
     pub(super) fn find_exactly(&self, slot: usize, serial: u64) -> Option<Task> {
         self.table.borrow().at(slot).filter(|task| task.serial() == serial).cloned()
+    }
+
+    #[inline]
+    pub(crate) fn prefetch(&self, id: TaskId) {
+        std::hint::black_box(
+            self.table.borrow().at(id.slot()).map(|task| (task.id(), task.is_done())),
+        );
     }
 
     pub(crate) fn has_ended(&self, id: TaskId) -> bool {

@@ -57,7 +57,7 @@ impl TaskId {
         WakerRef::new_unowned(ManuallyDrop::new(waker))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn wake(self) {
         let state = state();
         if self.loop_tag() == state.id.get().tag() {
