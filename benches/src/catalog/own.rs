@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 
 use phaseloop::Backend;
 
@@ -30,11 +32,24 @@ pub fn file_polls() -> Vec<Case> {
 }
 
 pub fn inspect() -> Vec<Case> {
-    vec![
+    let cases = [
         observation("Spawn 1,000", Driver::job(Unit::Nanos), || tasks::spawn_and_join::<0>(1000)),
         observation("Wake, 500 pairs", Driver::job(Unit::Nanos), || tasks::wake(500, 100)),
         observation("Echo, 64 connections", echoes(links::tcp, 64, 64), || echo::tcp(64)),
-    ]
+    ];
+    let Some(build) = std::env::var_os("PHASELOOP_BUILD_WITHOUT_HOOKS") else {
+        return cases.into();
+    };
+    let against_that_build = |(index, case): (usize, Case)| {
+        let build = build.clone();
+        let run = move || {
+            Err::<f64, _>(
+                Command::new(&build).args(["--worker", "inspect", &index.to_string(), "0"]).exec(),
+            )
+        };
+        case.against(Entrant::new("no hooks", run), Target::Ratio(1.0 / 1.03))
+    };
+    cases.into_iter().enumerate().map(against_that_build).collect()
 }
 
 /// Here a ratio is the factor that observing costs.

@@ -41,12 +41,16 @@ impl Counters {
 
     #[inline]
     pub(crate) fn count_poll(&self) {
-        add(&self.polls[place(Phase::current())], 1);
+        if super::HOOKS {
+            add(&self.polls[place(Phase::current())], 1);
+        }
     }
 
     #[inline]
     pub(crate) fn count_wake(&self) {
-        add(&self.wakes[place(Phase::current())], 1);
+        if super::HOOKS {
+            add(&self.wakes[place(Phase::current())], 1);
+        }
     }
 }
 

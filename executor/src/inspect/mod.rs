@@ -2,6 +2,9 @@
 //!
 //! Everything here is about the calling thread's loop, and needs no special build.
 
+/// False only in the build that `benches/hooks.sh` makes, to measure what the hooks cost.
+const HOOKS: bool = !cfg!(phaseloop_no_hooks);
+
 mod listing;
 mod metrics;
 mod observer;

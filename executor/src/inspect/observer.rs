@@ -146,7 +146,7 @@ impl Observer {
     /// The time, if anyone wants to know how long the next thing takes.
     #[inline]
     pub(crate) fn start(&self) -> Option<Instant> {
-        self.watches_turns.get().then(Instant::now)
+        (super::HOOKS && self.watches_turns.get()).then(Instant::now)
     }
 
     #[inline]
@@ -195,7 +195,7 @@ impl Observer {
 
     #[inline]
     pub(crate) fn watches_polls(&self) -> bool {
-        self.watches_polls.get()
+        super::HOOKS && self.watches_polls.get()
     }
 
     #[cold]
