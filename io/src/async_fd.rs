@@ -25,11 +25,11 @@ use crate::sys;
 ///
 /// None of its futures loses anything when it is dropped.
 pub struct AsyncFd<T: AsRawFd> {
-    handle: Handle<Watch>,
+    handle: Handle<Polled>,
     inner: T,
 }
 
-struct Watch {
+struct Polled {
     link: Link,
     source: Rc<Source>,
     number: RawFd,
@@ -58,7 +58,7 @@ impl<T: AsRawFd> AsyncFd<T> {
         source.watch(interest)?;
         source.unwatch();
         let (started_for, last_tick) = Default::default();
-        let watch = |link| Watch { link, source, number, started_for, last_tick };
+        let watch = |link| Polled { link, source, number, started_for, last_tick };
         let handle = Handle::open("AsyncFd", Location::caller(), watch);
         let watch = handle.local();
         watch.source.set_observer(&watch);
@@ -138,7 +138,7 @@ impl<T: AsRawFd> AsyncFd<T> {
 }
 
 fn poll_ready(
-    handle: &Handle<Watch>,
+    handle: &Handle<Polled>,
     cx: &Context<'_>,
     interest: Interest,
 ) -> Poll<io::Result<Ready>> {
@@ -279,7 +279,7 @@ impl<T: AsRawFd + AsFd> AsFd for AsyncFd<T> {
     }
 }
 
-impl Watch {
+impl Polled {
     fn set_started_for(&self, interest: Interest) {
         self.started_for.set(interest);
         self.link.set_active(!interest.is_empty());
@@ -287,7 +287,7 @@ impl Watch {
     }
 }
 
-impl Observer for Watch {
+impl Observer for Polled {
     fn on_ready(self: Rc<Self>, ready: Ready) -> Interest {
         // With nobody taking ticks, more of them would only spin the loop.
         if self.link.pause_if_unclaimed() {
@@ -302,7 +302,7 @@ impl Observer for Watch {
     }
 }
 
-impl Kind for Watch {
+impl Kind for Polled {
     fn close(self: Rc<Self>, _: Cause) -> Drain {
         self.started_for.set(Interest::EMPTY);
         self.source.close();

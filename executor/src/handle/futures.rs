@@ -28,7 +28,7 @@ pub trait Close {
 ///
 /// Dropping this stops nothing. An error that nobody sees then goes to the loop's error hook.
 #[derive(Debug)]
-pub struct Closing(Watch);
+pub struct Closing(CloseWait);
 
 /// The end of a handle's close, whoever starts it: Node's `close` event, with `Err` for `hadError`.
 ///
@@ -39,15 +39,15 @@ pub struct Closing(Watch);
 /// Loses nothing.
 #[derive(Debug)]
 #[must_use = "futures do nothing unless awaited"]
-pub struct Closed(Watch);
+pub struct Closed(CloseWait);
 
 impl Closing {
     pub(super) fn new(outcome: Arc<Outcome>) -> Self {
-        Self(Watch::new(Ok(outcome)))
+        Self(CloseWait::new(Ok(outcome)))
     }
 
     pub(crate) fn failed(cause: Unreachable) -> Self {
-        Self(Watch::new(Err(cause)))
+        Self(CloseWait::new(Err(cause)))
     }
 
     /// Sets a deadline, `limit` from now, that covers the closes nested in this one too.
@@ -69,11 +69,11 @@ impl Closing {
 
 impl Closed {
     pub(super) fn new(outcome: Arc<Outcome>) -> Self {
-        Self(Watch::new(Ok(outcome)))
+        Self(CloseWait::new(Ok(outcome)))
     }
 
     pub(crate) fn failed(cause: Unreachable) -> Self {
-        Self(Watch::new(Err(cause)))
+        Self(CloseWait::new(Err(cause)))
     }
 
     /// Whether the close has finished. This works in any phase, and on any thread.
@@ -87,7 +87,7 @@ impl Closed {
 
 impl Clone for Closed {
     fn clone(&self) -> Self {
-        Self(Watch::new(self.0.outcome.clone()))
+        Self(CloseWait::new(self.0.outcome.clone()))
     }
 }
 
@@ -108,7 +108,7 @@ impl Future for Closed {
 }
 
 #[derive(Debug)]
-struct Watch {
+struct CloseWait {
     outcome: Result<Arc<Outcome>, Unreachable>,
     /// Its key among the handle's waiters.
     waiting_as: Option<u64>,
@@ -118,7 +118,7 @@ struct Watch {
     place: Place,
 }
 
-impl Watch {
+impl CloseWait {
     fn new(outcome: Result<Arc<Outcome>, Unreachable>) -> Self {
         Self { outcome, waiting_as: None, excused: None, place: Place::default() }
     }
@@ -148,7 +148,7 @@ impl Watch {
     }
 }
 
-impl Drop for Watch {
+impl Drop for CloseWait {
     fn drop(&mut self) {
         if let (Some(key), Ok(outcome)) = (self.waiting_as, self.outcome.clone()) {
             let excused = self.excused;

@@ -71,7 +71,7 @@ impl Scope {
     /// The handle that stands for this task's own close.
     pub(crate) fn watcher(&self, task: &Task) -> Link {
         self.heir().filter(|link| link.life() < Life::Queued).unwrap_or_else(|| {
-            let link = internal(|| state().handles.open("task", task.site(), |_| Watcher));
+            let link = internal(|| state().handles.open("task", task.site(), |_| TaskClose));
             self.set_heir(&link);
             link
         })
@@ -274,9 +274,9 @@ impl Link {
 }
 
 /// The kind behind a `JoinHandle`'s `close` and `closed`.
-struct Watcher;
+struct TaskClose;
 
-impl Kind for Watcher {
+impl Kind for TaskClose {
     fn close(self: Rc<Self>, _: Cause) -> Drain {
         Drain::DONE
     }

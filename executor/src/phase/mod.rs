@@ -13,7 +13,7 @@ use std::fmt;
 
 pub use next::Next;
 pub(crate) use next::Place;
-pub(crate) use notify::Signal;
+pub(crate) use notify::NotifyShared;
 pub use notify::{Notify, NotifySender};
 pub use watchers::{Check, Idle, Prepare};
 

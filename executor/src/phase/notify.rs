@@ -62,14 +62,14 @@ impl LoopState {
 
 /// What a handle's senders share.
 #[derive(Debug)]
-pub(crate) struct Signal {
+pub(crate) struct NotifyShared {
     handle: Key,
     serial: u64,
     /// Set while a message is on its way, so that a storm of sends queues only one.
     in_the_mail: AtomicBool,
 }
 
-impl Signal {
+impl NotifyShared {
     pub(crate) fn arrive(&self) {
         // A swap, so that this sees what was written before each send that it merges.
         self.in_the_mail.swap(false, Ordering::AcqRel);
@@ -93,7 +93,7 @@ impl Signal {
 /// It is active from creation. Sends merge until the tick, and handles tick in order of creation.
 pub struct Notify {
     handle: Handle<Receiver>,
-    signal: Arc<Signal>,
+    shared: Arc<NotifyShared>,
 }
 
 struct Receiver(Link);
@@ -109,17 +109,17 @@ impl Notify {
         let handle = Handle::open("Notify", Location::caller(), Receiver);
         let link = handle.link();
         link.set_active(true);
-        let signal = Arc::new(Signal {
+        let shared = Arc::new(NotifyShared {
             handle: link.key(),
             serial: link.serial(),
             in_the_mail: AtomicBool::new(false),
         });
-        Self { handle, signal }
+        Self { handle, shared }
     }
 
     /// A sender, which works from any thread.
     pub fn sender(&self) -> NotifySender {
-        NotifySender(self.signal.clone())
+        NotifySender(self.shared.clone())
     }
 
     /// The next tick: true then, or false once the handle is closing.
@@ -149,16 +149,16 @@ impl Kind for Receiver {
 
 /// Makes a [`Notify`] tick, from any thread.
 #[derive(Clone, Debug)]
-pub struct NotifySender(Arc<Signal>);
+pub struct NotifySender(Arc<NotifyShared>);
 
 impl NotifySender {
     /// Asks for a tick. Once the handle is closing, or its loop has gone, this does nothing.
     pub fn send(&self) {
-        let signal = &self.0;
-        if signal.handle.loop_id().is_current() {
-            signal.mark();
-        } else if !signal.in_the_mail.swap(true, Ordering::AcqRel) {
-            signal.handle.post(Message::Notify(signal.clone()));
+        let shared = &self.0;
+        if shared.handle.loop_id().is_current() {
+            shared.mark();
+        } else if !shared.in_the_mail.swap(true, Ordering::AcqRel) {
+            shared.handle.post(Message::Notify(shared.clone()));
         }
     }
 }

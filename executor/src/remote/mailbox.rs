@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 
 use crate::key::SLOT_BITS;
-use crate::phase::Signal;
+use crate::phase::NotifyShared;
 use crate::sync::{AtomicBool, AtomicUsize, SegQueue, fence};
 
 pub(crate) enum Message {
@@ -18,7 +18,7 @@ pub(crate) enum Message {
     /// The thread pool has answered the request in this slot.
     JobDone(usize),
     /// A `Notify` was sent to.
-    Notify(Arc<Signal>),
+    Notify(Arc<NotifyShared>),
     /// Run this. It keeps the loop alive until then, since it may be a close.
     Errand(Box<dyn FnOnce() + Send>),
 }

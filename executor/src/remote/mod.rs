@@ -26,7 +26,7 @@ impl LoopState {
             match message {
                 Some(Message::Wake(slot)) => self.tasks.wake_slot(slot),
                 Some(Message::JobDone(slot)) => self.requests.finish_job(slot),
-                Some(Message::Notify(signal)) => signal.arrive(),
+                Some(Message::Notify(shared)) => shared.arrive(),
                 Some(Message::Errand(errand)) => contain(errand),
                 None => break,
             }

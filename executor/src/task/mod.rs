@@ -4,6 +4,7 @@ mod abort;
 mod blocks;
 pub(crate) mod budget;
 mod cell;
+mod ending;
 mod error;
 mod group;
 mod header;

@@ -15,14 +15,13 @@ use super::cell::Ended;
 use super::header::Flag;
 use super::table::Table;
 use super::{Role, Task, TaskId, budget};
-use crate::report::{LoopError, LoopErrorKind, Panic, contain, panic_to_error};
 use crate::state::{LoopState, recount, state};
 
 /// How many polls a chain gets, beyond one for each task that was ready when it began.
 const CHAIN_LIMIT: usize = 256;
 
 pub(crate) struct Scheduler {
-    table: RefCell<Table>,
+    pub(super) table: RefCell<Table>,
     ready: RefCell<VecDeque<Task>>,
     leftovers: RefCell<VecDeque<Task>>,
     /// Changes whenever the ready queue is left over, and is never 0. A number that comes round
@@ -31,7 +30,7 @@ pub(crate) struct Scheduler {
     current: Cell<TaskId>,
     /// Which of the current task's polls this is.
     pub(super) current_poll: Cell<u32>,
-    referenced: Cell<usize>,
+    pub(super) referenced: Cell<usize>,
     pub(super) budget: Cell<i32>,
     pub(super) blocks: BlockCache,
 }
@@ -110,7 +109,7 @@ impl Scheduler {
         }
     }
 
-    fn schedule(&self, task: &Task) {
+    pub(super) fn schedule(&self, task: &Task) {
         if self.claim_place(task) {
             self.enqueue(task.clone());
         }
@@ -183,79 +182,6 @@ impl Scheduler {
 
     pub(crate) fn resume_leftovers(&self) {
         move_all(&mut self.leftovers.borrow_mut(), &mut self.ready.borrow_mut());
-    }
-
-    // ---- Ending ----
-
-    /// Drops the task's future when its turn comes, in place of the next poll.
-    pub(crate) fn cancel(&self, task: &Task) {
-        if !task.is_done() {
-            task.set(Flag::Cancelled, true);
-            self.schedule(task);
-        }
-    }
-
-    /// Cancels the task, unless it stands for a job that has started and so cannot be stopped.
-    pub(crate) fn abort(&self, task: &Task) {
-        if task.job().is_none_or(|job| job.withdraw()) {
-            self.cancel(task);
-        }
-    }
-
-    #[inline]
-    fn finish(&self, task: &Task, ended: Ended) {
-        recount(&self.referenced, task.is_referenced(), false);
-        task.set(Flag::Done, true);
-        if let Err(panic) = ended {
-            contain(|| drop(task.empty()));
-            task.extras().panic.replace(Some(panic));
-        }
-        if !task.is_joinable() {
-            self.release(task);
-        } else if let Some(joiner) = task.joiner.take() {
-            contain(|| joiner.wake());
-        } else if task.role() == Role::Root {
-            state().stop_requested.set(true);
-        }
-        if let Some(scope) = task.scope() {
-            scope.task_ended();
-        }
-    }
-
-    /// [`detach`](Self::detach), with a short cut for a task whose output has been taken.
-    #[inline]
-    pub(super) fn detach_at(&self, slot: usize) {
-        let spent =
-            self.table.borrow_mut().remove_if(slot, |task| task.is_spent() && !task.has_extras());
-        if spent.is_none() {
-            self.detach(&self.at(slot));
-        }
-    }
-
-    /// The `JoinHandle` has gone.
-    pub(crate) fn detach(&self, task: &Task) {
-        task.set(Flag::Joinable, false);
-        if task.is_done() {
-            self.release(task);
-        } else {
-            drop(task.joiner.take());
-        }
-    }
-
-    #[inline]
-    fn release(&self, task: &Task) {
-        self.discard_result(task);
-        // That ran a destructor, which may have released this task already and reused its slot.
-        let removed = self.table.borrow_mut().remove_if(task.id().slot(), |tenant| tenant.is(task));
-        drop(removed);
-    }
-
-    /// Drops an output, or reports a panic, that nobody will take.
-    #[inline]
-    pub(crate) fn discard_result(&self, task: &Task) {
-        if let Some(panic) = task.empty().err().or_else(|| task.take_panic()) {
-            report_panic(task, panic);
-        }
     }
 
     /// Runs `code` so that the closes which it starts count as the task's own.
@@ -340,31 +266,10 @@ impl Scheduler {
     }
 }
 
-impl Task {
-    /// Whether it is done, with nothing left for a user's destructor to run on.
-    #[inline]
-    pub(crate) fn is_spent(&self) -> bool {
-        self.is_done() && !self.has_output()
-    }
-}
-
 fn move_all(from: &mut VecDeque<Task>, to: &mut VecDeque<Task>) {
     if to.is_empty() {
         mem::swap(from, to);
     } else {
         to.append(from);
-    }
-}
-
-/// Gives the panic to the close that waits for this task, or else to the error hook.
-#[cold]
-fn report_panic(task: &Task, panic: Panic) {
-    let error = panic_to_error(panic);
-    match task.scope().and_then(|scope| scope.heir()) {
-        Some(close) => close.fail(error),
-        None => {
-            let (kind, subject, site) = (LoopErrorKind::Panic, "task", task.site());
-            LoopError { kind, subject, site, error }.report();
-        }
     }
 }

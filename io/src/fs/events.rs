@@ -26,7 +26,7 @@ const MOST_WAITING: usize = 16 << 10;
 /// It follows the file, not the name. To follow a name across replacement, as editors save, watch
 /// its directory or use [`FsPoll`](super::FsPoll). Subdirectories are not watched.
 pub struct FsEvents {
-    handle: Handle<Watcher>,
+    handle: Handle<Subscribed>,
 }
 
 /// Something that happened to a watched path.
@@ -59,7 +59,7 @@ pub enum FsEventKind {
     Overflow,
 }
 
-struct Watcher {
+struct Subscribed {
     inbox: Rc<Inbox>,
     watch: Cell<Option<Watch>>,
 }
@@ -83,7 +83,7 @@ impl FsEvents {
         let (site, path) = (Location::caller(), path.as_ref().to_owned());
         async move {
             crate::reactor::pay_for_a_syscall().await;
-            let handle = Handle::open("FsEvents", site, |link| Watcher {
+            let handle = Handle::open("FsEvents", site, |link| Subscribed {
                 inbox: Rc::new(Inbox {
                     link,
                     path,
@@ -161,7 +161,7 @@ impl Inbox {
     }
 }
 
-impl Kind for Watcher {
+impl Kind for Subscribed {
     fn close(self: Rc<Self>, _: Cause) -> Drain {
         self.inbox.end();
         self.watch.take().map_or(Drain::DONE, |watch| watch.stop(self.inbox.link.site()))
