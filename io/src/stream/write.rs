@@ -14,7 +14,7 @@ use crate::reactor::{Direction, Interest, Source, reactor};
 /// With this much queued, writes wait.
 const HIGH_WATER: usize = 64 << 10;
 /// From this size on, the copy would cost more than the system call that it might save.
-const LARGE: usize = 16 << 10;
+const LARGE: usize = 32 << 10;
 const MOST_SLICES: usize = 64;
 
 /// What came of one offer to the kernel.
