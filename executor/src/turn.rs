@@ -108,7 +108,7 @@ impl LoopState {
     #[inline]
     pub(crate) fn pass(&self, phase: Phase, entries: impl FnOnce()) {
         let started = self.observer.start();
-        self.phase.set(Some(phase));
+        self.set_phase(Some(phase));
         let awaiting = self.sets.next.take(phase);
         entries();
         for waiter in awaiting.into_iter().flatten() {
@@ -143,7 +143,13 @@ impl LoopState {
             self.tasks.leave_over();
         }
         self.observer.end_pass(self.phase.get(), started);
-        self.phase.set(None);
+        self.set_phase(None);
+    }
+
+    #[inline]
+    fn set_phase(&self, phase: Option<Phase>) {
+        self.counters.settle();
+        self.phase.set(phase);
     }
 
     pub(crate) fn flush(&self) {

@@ -93,9 +93,9 @@ fn a_large_write_goes_at_once_behind_what_was_queued() {
     run(async {
         let (mut stream, peer) = connection();
         stream.write_all(b"header").await?;
-        stream.write_all(&pattern(20_000)).await?;
+        stream.write_all(&pattern(40_000)).await?;
         assert_eq!(stream.queued_bytes(), 0);
-        assert_arrives(&peer, &[b"header", &pattern(20_000)[..]].concat());
+        assert_arrives(&peer, &[b"header", &pattern(40_000)[..]].concat());
         Ok(())
     });
 }

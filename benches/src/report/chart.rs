@@ -2,7 +2,7 @@
 
 use super::{Figures, Row, format};
 
-const LABEL_WIDTH: f64 = 310.0;
+const LABEL_WIDTH: f64 = 335.0;
 const PLOT_WIDTH: f64 = 150.0;
 const COLUMN_WIDTH: f64 = LABEL_WIDTH + PLOT_WIDTH + 50.0;
 const ROW_HEIGHT: f64 = 17.0;

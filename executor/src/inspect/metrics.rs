@@ -16,6 +16,9 @@ fn place(phase: Option<Phase>) -> usize {
 }
 
 pub(crate) struct Counters {
+    /// Since the phase last changed. Leaving the phase out of each count keeps it to one instruction.
+    recent_polls: Cell<u64>,
+    recent_wakes: Cell<u64>,
     polls: [Cell<u64>; PLACES],
     wakes: [Cell<u64>; PLACES],
     pub(crate) handles_opened: Cell<u64>,
@@ -26,6 +29,8 @@ pub(crate) struct Counters {
 impl Counters {
     pub(crate) const fn new() -> Self {
         Self {
+            recent_polls: Cell::new(0),
+            recent_wakes: Cell::new(0),
             polls: [const { Cell::new(0) }; PLACES],
             wakes: [const { Cell::new(0) }; PLACES],
             handles_opened: Cell::new(0),
@@ -34,7 +39,16 @@ impl Counters {
         }
     }
 
+    /// Credits the recent counts to the current phase. Call this before it changes.
+    #[inline]
+    pub(crate) fn settle(&self) {
+        let place = place(Phase::current());
+        add(&self.polls[place], self.recent_polls.take());
+        add(&self.wakes[place], self.recent_wakes.take());
+    }
+
     pub(crate) fn clear(&self) {
+        self.settle();
         let totals = [&self.handles_opened, &self.handles_closed, &self.bytes_queued];
         self.polls.iter().chain(&self.wakes).chain(totals).for_each(|counter| counter.set(0));
     }
@@ -42,14 +56,14 @@ impl Counters {
     #[inline]
     pub(crate) fn count_poll(&self) {
         if super::HOOKS {
-            add(&self.polls[place(Phase::current())], 1);
+            add(&self.recent_polls, 1);
         }
     }
 
     #[inline]
     pub(crate) fn count_wake(&self) {
         if super::HOOKS {
-            add(&self.wakes[place(Phase::current())], 1);
+            add(&self.recent_wakes, 1);
         }
     }
 }
@@ -144,6 +158,7 @@ impl Metrics {
 #[track_caller]
 pub fn metrics() -> Metrics {
     let counters = &current_loop().counters;
+    counters.settle();
     let state = state();
     Metrics {
         turns: state.turn.get(),

@@ -18,7 +18,6 @@ use crate::task::{Role, Task};
 
 pub(crate) struct Observer {
     watches_turns: Cell<bool>,
-    watches_polls: Cell<bool>,
     wants_events: Cell<bool>,
     stopwatch: RefCell<Option<Box<Stopwatch>>>,
     slow_poll: RefCell<Option<SlowPollHook>>,
@@ -102,7 +101,6 @@ impl Observer {
     pub(crate) const fn new() -> Self {
         Self {
             watches_turns: Cell::new(false),
-            watches_polls: Cell::new(false),
             wants_events: Cell::new(false),
             stopwatch: RefCell::new(None),
             slow_poll: RefCell::new(None),
@@ -128,7 +126,7 @@ impl Observer {
         let wants_events = !self.recordings.borrow().is_empty() || super::trace::has_subscriber();
         self.wants_events.set(wants_events);
         self.watches_turns.set(wants_events || self.stopwatch.borrow().is_some());
-        self.watches_polls.set(wants_events || self.slow_poll.borrow().is_some());
+        state().tasks.set_polls_observed(wants_events || self.slow_poll.borrow().is_some());
     }
 
     pub(crate) fn begin_run(&self) {
@@ -191,11 +189,6 @@ impl Observer {
             self.time(|watch| tally(watch, took));
             self.emit(started, took, || activity);
         }
-    }
-
-    #[inline]
-    pub(crate) fn watches_polls(&self) -> bool {
-        super::HOOKS && self.watches_polls.get()
     }
 
     #[cold]

@@ -43,6 +43,17 @@ pub(super) enum Flag {
     Cancelled = 4,
     /// Its future has been dropped.
     Done = 8,
+    /// Every task has this one, so that [`Flags::ALL`] matches them all.
+    Exists = 16,
+}
+
+/// Several flags, to test for at once.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Flags(u8);
+
+impl Flags {
+    pub(super) const ENDING: Self = Self(Flag::Cancelled as u8 | Flag::Done as u8);
+    pub(super) const ALL: Self = Self(u8::MAX);
 }
 
 /// Every task pays for these fields, so whatever most do without goes in [`Extras`].
@@ -81,13 +92,18 @@ impl Header {
             queued_in: Cell::new(0),
             polls: Cell::new(0),
             role: Cell::new(Role::Spawned),
-            flags: Cell::new(Flag::Joinable as u8),
+            flags: Cell::new(Flag::Exists as u8 | Flag::Joinable as u8),
         }
     }
 
     #[inline]
     pub(super) fn has(&self, flag: Flag) -> bool {
         self.flags.get() & flag as u8 != 0
+    }
+
+    #[inline]
+    pub(super) fn has_any(&self, flags: Flags) -> bool {
+        self.flags.get() & flags.0 != 0
     }
 
     #[inline]

@@ -12,7 +12,7 @@ use std::task::{Context, Poll};
 
 use super::blocks::BlockCache;
 use super::cell::Ended;
-use super::header::Flag;
+use super::header::{Flag, Flags};
 use super::table::Table;
 use super::{Role, Task, TaskId, budget};
 use crate::state::{LoopState, recount, state};
@@ -28,6 +28,9 @@ pub(crate) struct Scheduler {
     /// again does no harm: a task that has it is in one queue or the other.
     generation: Cell<u16>,
     current: Cell<TaskId>,
+    /// The flags that call for more than a plain poll. While polls are observed that is any at all, so
+    /// observing costs nothing when it is off.
+    unusual: Cell<Flags>,
     /// Which of the current task's polls this is.
     pub(super) current_poll: Cell<u32>,
     pub(super) referenced: Cell<usize>,
@@ -53,6 +56,7 @@ impl Scheduler {
             leftovers: RefCell::new(VecDeque::new()),
             generation: Cell::new(1),
             current: Cell::new(TaskId::NONE),
+            unusual: Cell::new(Flags::ENDING),
             current_poll: Cell::new(0),
             referenced: Cell::new(0),
             budget: Cell::new(0),
@@ -135,7 +139,7 @@ impl Scheduler {
         for _ in 0..limit {
             let next = self.ready.borrow_mut().pop_front();
             let Some(task) = next else { return };
-            if task.queued_in.replace(0) != 0 && !task.is_done() {
+            if task.queued_in.replace(0) != 0 {
                 self.run(&task);
             }
         }
@@ -144,14 +148,12 @@ impl Scheduler {
 
     #[inline]
     fn run(&self, task: &Task) {
-        let state = state();
         self.current.set(task.id());
         self.budget.set(budget::FULL);
-        state.counters.count_poll();
-        let polled = if state.observer.watches_polls() {
-            state.observer.watch_poll(task, || self.step(task))
+        let polled = if task.has_any(self.unusual.get()) {
+            self.step_with_care(task)
         } else {
-            self.step(task)
+            self.poll(task)
         };
         if let Poll::Ready(ended) = polled {
             self.finish(task, ended);
@@ -159,17 +161,38 @@ impl Scheduler {
         self.current.set(TaskId::NONE);
     }
 
-    #[inline]
-    fn step(&self, task: &Task) -> Poll<Ended> {
+    #[inline(never)]
+    fn step_with_care(&self, task: &Task) -> Poll<Ended> {
+        if task.is_done() {
+            // It woke itself in its last poll.
+            Poll::Pending
+        } else if self.unusual.get() == Flags::ALL {
+            state().observer.watch_poll(task, || self.poll_or_cancel(task))
+        } else {
+            self.poll_or_cancel(task)
+        }
+    }
+
+    fn poll_or_cancel(&self, task: &Task) -> Poll<Ended> {
         if task.is_cancelled() {
             if task.role() != Role::Drain || task.polls() > 0 {
                 return Poll::Ready(task.empty());
             }
             self.schedule(task);
         }
+        self.poll(task)
+    }
+
+    #[inline]
+    fn poll(&self, task: &Task) -> Poll<Ended> {
+        state().counters.count_poll();
         task.polls.update(|polls| polls.wrapping_add(1));
         self.current_poll.set(task.polls());
         task.poll(&mut Context::from_waker(&task.id().waker()))
+    }
+
+    pub(crate) fn set_polls_observed(&self, observed: bool) {
+        self.unusual.set(if observed { Flags::ALL } else { Flags::ENDING });
     }
 
     /// Leaves whatever is ready to the next pending pass.
