@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::future::pending;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Write};
 use std::net;
 use std::rc::Rc;
 
@@ -271,5 +271,5 @@ fn an_unreferenced_server_holds_the_loop_only_while_it_has_connections() {
     peer.write_all(b"x").unwrap();
     peer.shutdown(net::Shutdown::Write).unwrap();
     assert!(!event_loop.run(RunMode::Default));
-    assert_eq!((server.connections(), peer.read(&mut [0; 2]).unwrap()), (0, 1));
+    assert_eq!((server.connections(), read_all(peer).len()), (0, 1));
 }

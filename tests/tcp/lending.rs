@@ -1,6 +1,6 @@
 //! What a stream lends, and the system calls that users make on it themselves.
 
-use std::io::{self, IoSlice, Read, Write};
+use std::io::{IoSlice, Write};
 use std::os::fd::AsFd;
 use std::time::Duration;
 
@@ -8,6 +8,7 @@ use phaseloop::io::Interest;
 use phaseloop::{Loop, block_on, prelude::*};
 
 use crate::common::{connection, read_all};
+use crate::peers::assert_reset;
 
 #[test]
 fn a_buffer_outlives_the_loop() {
@@ -65,10 +66,10 @@ fn a_custom_call_overtakes_neither_queued_writes_nor_buffered_input() {
 
 #[test]
 fn a_linger_of_zero_makes_a_drop_reset_the_peer() {
-    let mut peer = block_on(async {
+    let peer = block_on(async {
         let (stream, peer) = connection();
         stream.set_linger(Some(Duration::ZERO)).unwrap();
         peer
     });
-    assert_eq!(peer.read(&mut [0]).unwrap_err().kind(), io::ErrorKind::ConnectionReset);
+    assert_reset(peer);
 }

@@ -85,7 +85,8 @@ pub(crate) fn try_client(address: SocketAddr) -> io::Result<net::TcpStream> {
     socket.set_recv_buffer_size(SMALL_BUFFER)?;
     socket.set_read_timeout(Some(PATIENCE))?;
     socket.set_write_timeout(Some(PATIENCE))?;
-    socket.connect(&address.into())?;
+    // A plain connect with a timeout set is not restarted when another test's child exits.
+    socket.connect_timeout(&address.into(), PATIENCE)?;
     Ok(socket.into())
 }
 
