@@ -1,12 +1,13 @@
 //! Reading, writing and seeking: all that uses a file's position.
 
 use std::future::poll_fn;
-use std::io::{self, IoSlice, Read, Seek, SeekFrom};
+use std::io::{self, IoSlice, Seek, SeekFrom};
 use std::mem;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 
 use phaseloop_executor::raw::{Cost, Job, JobClass, spend};
+use rustix::io::retry_on_intr;
 use tokio::io::{AsyncRead, AsyncSeek, AsyncWrite, ReadBuf};
 
 use super::{File, poll_slot};
@@ -112,8 +113,9 @@ impl AsyncRead for File {
             let mut buffer = mem::take(&mut cursor.buffer);
             cursor.reading = Some(file.submit(JobClass::Query, "File::read", move |strand| {
                 buffer.resize(buffer.len().max(wanted), 0);
-                let count =
-                    strand.file().and_then(|file| read_retrying(&file, &mut buffer[..wanted]));
+                let count = strand.file().and_then(|file| {
+                    Ok(retry_on_intr(|| rustix::io::read(&file, &mut buffer[..wanted]))?)
+                });
                 (buffer, count)
             }));
         }
@@ -122,15 +124,6 @@ impl AsyncRead for File {
         buf.put_slice(&cursor.buffer[cursor.unread.clone()][..count]);
         cursor.unread.start += count;
         Poll::Ready(Ok(()))
-    }
-}
-
-fn read_retrying(mut file: &std::fs::File, buf: &mut [u8]) -> io::Result<usize> {
-    loop {
-        match file.read(buf) {
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            result => return result,
-        }
     }
 }
 
