@@ -30,7 +30,7 @@ impl Default for Builder {
         Self {
             backend: None,
             error_hook: Rc::new(LoopError::print),
-            limits: StreamLimits::default(),
+            limits: StreamLimits::DEFAULT,
             cleanup_limit: Duration::from_secs(10),
             blocking_threads: 512,
             file_threads: 64,
@@ -93,7 +93,7 @@ impl Builder {
     }
 
     /// Which of the kernel's facilities to use. The default is what the environment variable
-    /// `PHASELOOP_BACKEND` says (`auto`, `uring`, `plain` or `portable`), or else [`Backend::Auto`].
+    /// `PHASELOOP_BACKEND` says (`auto` or `portable`), or else [`Backend::Auto`].
     pub fn backend(mut self, backend: Backend) -> Self {
         self.backend = Some(backend);
         self
@@ -125,7 +125,7 @@ impl Builder {
         let executor = Executor::new(Config {
             timers: timers.timers(),
             io: io.io(),
-            bell: io.bell(),
+            bell: io.waker(),
             error_hook,
             cleanup_limit,
             blocking_threads,
@@ -156,12 +156,9 @@ fn backend_from_environment() -> io::Result<Backend> {
     let name = env::var_os("PHASELOOP_BACKEND").unwrap_or_default();
     match name.to_str() {
         Some("" | "auto") => Ok(Backend::Auto),
-        Some("uring") => Ok(Backend::Uring),
-        Some("plain") => Ok(Backend::Plain),
         Some("portable") => Ok(Backend::Portable),
         _ => {
-            let message =
-                format!("PHASELOOP_BACKEND is {name:?}: expected auto, uring, plain or portable");
+            let message = format!("PHASELOOP_BACKEND is {name:?}: expected auto or portable");
             Err(io::Error::new(io::ErrorKind::InvalidInput, message))
         }
     }

@@ -53,6 +53,9 @@
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
+#[cfg(feature = "hyper")]
+pub mod hyper;
+
 mod builder;
 mod cores;
 mod event_loop;
@@ -72,9 +75,6 @@ pub use phaseloop_executor::{
 };
 #[doc(inline)]
 pub use phaseloop_executor::{inspect, phase, raw};
-#[cfg(feature = "hyper")]
-#[doc(inline)]
-pub use phaseloop_io::hyper;
 pub use phaseloop_io::net::Server;
 pub use phaseloop_io::{Backend, Ending, OnClose, on_close};
 #[doc(inline)]

@@ -48,7 +48,9 @@ impl Test {
         let hook = {
             let faults = faults.clone();
             move |error: &LoopError| match error.kind() {
-                LoopErrorKind::Panic | LoopErrorKind::Close if !error.is_peer_departure() => {
+                LoopErrorKind::Panic | LoopErrorKind::Close | LoopErrorKind::Request
+                    if !error.is_peer_departure() =>
+                {
                     faults.borrow_mut().push(error.to_string());
                 }
                 _ => error.print(),

@@ -31,27 +31,6 @@ pub fn raise_descriptor_limit() -> io::Result<()> {
     Ok(setrlimit(Resource::Nofile, limit)?)
 }
 
-/// Adds about a thousand cycles to each of this thread's system calls, as mitigations and sandboxes do
-/// on other machines. It is a seccomp filter that does some arithmetic and then allows everything.
-pub fn make_syscalls_dear() -> io::Result<()> {
-    use libc::{BPF_ABS, BPF_ALU, BPF_K, BPF_LD, BPF_MUL, BPF_RET, BPF_W};
-
-    let step = |code: u32, k| libc::sock_filter { code: code as u16, jt: 0, jf: 0, k };
-    // Depending on an argument keeps the kernel from caching the verdict.
-    let argument = std::mem::offset_of!(libc::seccomp_data, args) as u32;
-    let mut steps = vec![step(BPF_LD | BPF_W | BPF_ABS, argument)];
-    steps.extend([step(BPF_ALU | BPF_MUL | BPF_K, 0x9e37_79b1); 333]);
-    steps.push(step(BPF_RET | BPF_K, libc::SECCOMP_RET_ALLOW));
-    let filter = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
-    rustix::thread::set_no_new_privs(true)?;
-    // SAFETY: `filter` and its steps are live for the call, which copies them.
-    match unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const filter) }
-    {
-        0 => Ok(()),
-        _ => Err(io::Error::last_os_error()),
-    }
-}
-
 pub fn is_installed(program: &str) -> bool {
     let path = env::var_os("PATH").unwrap_or_default();
     env::split_paths(&path).any(|directory| directory.join(program).is_file())

@@ -9,8 +9,8 @@ use crate::inspect::RequestInfo;
 pub use crate::key::Key;
 pub use crate::pool::Work;
 use crate::raw::Site;
-pub use crate::report::{copy_error, report_handler_error};
-use crate::state::{add, current_loop, state};
+pub use crate::report::copy_error;
+use crate::state::{current_loop, state};
 pub use crate::task::PollMark;
 
 /// How long the poll phase may wait.
@@ -64,37 +64,11 @@ pub trait Io {
     fn wait(&self, wait: Wait) -> bool;
     /// Delivers the next event of the batch. False when none is left.
     fn dispatch_one(&self) -> bool;
-    /// Sends the writes that have been queued since the last flush.
-    fn flush(&self);
-}
-
-/// Asks for [`Io::flush`] when the current pass ends, or at once if the loop is not running.
-#[inline]
-pub fn request_flush() {
-    let state = state();
-    state.flush_requested.set(true);
-    if !state.running.get() {
-        state.flush();
-    }
-}
-
-/// Sends the queued writes now, ahead of something that could observe them.
-pub fn flush() {
-    state().flush();
-}
-
-/// Counts bytes that a stream has accepted. The loop stays alive until they are dequeued.
-#[inline]
-pub fn bytes_queued(count: usize) {
-    let state = state();
-    state.unsent_bytes.update(|unsent| unsent + count);
-    add(&state.counters.bytes_queued, count as u64);
-}
-
-/// Counts queued bytes that have been sent or discarded.
-#[inline]
-pub fn bytes_dequeued(count: usize) {
-    state().unsent_bytes.update(|unsent| unsent - count);
+    /// The bytes that streams have ever put in their queues, and those that are there now. The loop
+    /// stays alive for the latter.
+    fn queued_bytes(&self) -> (u64, usize);
+    /// What a blocking job's thread must do first, so that the job comes after the writes so far.
+    fn before_blocking_job(&self) -> Option<Box<dyn FnOnce() + Send>>;
 }
 
 /// Panics, with the message that says what to do, if this thread has no loop.

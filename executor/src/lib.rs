@@ -15,6 +15,7 @@ pub mod raw;
 
 mod embed;
 mod executor;
+mod flush;
 mod handle;
 mod key;
 mod pool;

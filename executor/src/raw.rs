@@ -13,12 +13,15 @@
 //! | [`Waiters`], [`spend`] | What a leaf future needs in order to wait, and to be fair |
 //! | [`handle_methods!`] | The methods that every handle has |
 
-pub use crate::handle::{Abort, Cause, Drain, Handle, Kind, Link, Patience, internal};
+pub use crate::driver::{copy_error, expect_loop};
+pub use crate::flush::{Flush, current_pass, flush_later, flush_now};
+pub use crate::handle::{Abort, Cause, Drain, Handle, Kind, Link, Patience, internal, is_failing};
 #[doc(inline)]
 pub use crate::handle_methods;
 pub use crate::key::Unreachable;
 pub use crate::phase::pending::Deferred;
-pub use crate::pool::{Job, JobClass};
+pub use crate::pool::{Job, JobClass, Work};
+pub use crate::report::Reporter;
 pub use crate::request::Request;
 pub use crate::task::budget::{Cost, spend};
 pub use crate::task::{StopTrigger, spawn_internal};

@@ -21,6 +21,8 @@ pub enum LoopErrorKind {
     Close,
     /// A server could not accept a connection, or one of its handlers returned an error.
     Handler,
+    /// A change to a file failed after its future had been dropped.
+    Request,
     /// Teardown is taking long. The text lists what it is waiting for.
     SlowTeardown,
 }
@@ -89,6 +91,7 @@ impl fmt::Display for LoopError {
             LoopErrorKind::Handler => {
                 write!(f, "a connection of the {subject} started at {site} failed: {error}")
             }
+            LoopErrorKind::Request => write!(f, "the {subject} started at {site} failed: {error}"),
             LoopErrorKind::SlowTeardown => write!(f, "{subject} is still waiting for:\n{error}"),
         }
     }
@@ -96,10 +99,26 @@ impl fmt::Display for LoopError {
 
 impl std::error::Error for LoopError {}
 
-/// Tells the error hook that a connection of the server started at `site` failed.
-pub fn report_handler_error(site: Site, error: io::Error) {
-    let (kind, subject) = (LoopErrorKind::Handler, "Server");
-    LoopError { kind, subject, site, error }.report();
+/// A way to the error hook of the loop that it was made on, from any thread.
+#[derive(Clone, Copy, Debug)]
+pub struct Reporter {
+    home: crate::key::Key,
+    kind: LoopErrorKind,
+    subject: &'static str,
+    site: Site,
+}
+
+impl Reporter {
+    /// For errors of this `kind`, about the `subject` that was created at `site`.
+    pub fn new(kind: LoopErrorKind, subject: &'static str, site: Site) -> Self {
+        Self { home: crate::key::Key::of_this_loop(), kind, subject, site }
+    }
+
+    /// Hands `error` to the hook.
+    pub fn report(&self, error: io::Error) {
+        let Self { home, kind, subject, site } = *self;
+        home.on_loop(move |_| LoopError { kind, subject, site, error }.report());
+    }
 }
 
 /// An error with the same code, or else with the same kind and text.

@@ -34,13 +34,11 @@ pub(crate) struct LoopState {
     pub(crate) turn: Cell<u64>,
     pub(crate) running: Cell<bool>,
     pub(crate) stop_requested: Cell<bool>,
-    pub(crate) flush_requested: Cell<bool>,
     pub(crate) embedded: Cell<bool>,
     pub(crate) tearing_down: Cell<bool>,
     /// Whether another thread has just been given work, or has just been heard from.
     pub(crate) expects_mail: Cell<bool>,
     pub(crate) spinner: Spinner,
-    pub(crate) unsent_bytes: Cell<usize>,
     serial: Cell<u64>,
 
     pub(crate) tasks: Scheduler,
@@ -106,12 +104,10 @@ impl LoopState {
             turn: Cell::new(0),
             running: Cell::new(false),
             stop_requested: Cell::new(false),
-            flush_requested: Cell::new(false),
             embedded: Cell::new(false),
             tearing_down: Cell::new(false),
             expects_mail: Cell::new(false),
             spinner: Spinner::new(),
-            unsent_bytes: Cell::new(0),
             serial: Cell::new(0),
             tasks: Scheduler::new(),
             handles: Handles::new(),
@@ -140,9 +136,8 @@ impl LoopState {
         self.expects_mail.set(false);
         self.turn.set(0);
         self.serial.set(0);
-        self.unsent_bytes.set(0);
         self.stop_requested.set(false);
-        self.flush_requested.set(false);
+        crate::flush::clear();
         self.tearing_down.set(false);
     }
 

@@ -162,7 +162,7 @@ impl Teardown<'_> {
         closes.retain(|link| !(self.is_stuck && link.is_delivering()));
         let mut expiries = 0;
         while !closes.is_empty() {
-            let (began, unsent) = (self.state.next_serial(), self.state.unsent_bytes.get());
+            let (began, unsent) = (self.state.next_serial(), self.state.io().queued_bytes().1);
             self.turn_up_to_the_limit(&mut closes);
             if closes.is_empty() {
                 return;
@@ -175,7 +175,7 @@ impl Teardown<'_> {
                     return self.gave_up_on_bodies = true;
                 }
             }
-            let nothing_moved = unsent > 0 && self.state.unsent_bytes.get() == unsent;
+            let nothing_moved = unsent > 0 && self.state.io().queued_bytes().1 == unsent;
             if self.has_later_stages && nothing_moved && !self.any_body_runs() {
                 return self.is_stuck = true;
             }

@@ -86,7 +86,7 @@ impl LoopState {
             || self.requests.hold_the_loop()
             || self.sets.pending.has_entries()
             || self.sets.closing.has_entries()
-            || self.unsent_bytes.get() > 0
+            || self.io().queued_bytes().1 > 0
             || self.with_mailbox(|mailbox| mailbox.has_errands())
     }
 
@@ -137,8 +137,7 @@ impl LoopState {
 
     #[inline]
     fn end_pass(&self, started: Option<Instant>) {
-        if self.flush_requested.get() {
-            self.flush();
+        if crate::flush::end_pass() {
             // The tasks that this woke were waiting for a write, which libuv reports in pending.
             self.tasks.leave_over();
         }
@@ -152,12 +151,6 @@ impl LoopState {
         self.phase.set(phase);
     }
 
-    pub(crate) fn flush(&self) {
-        if self.flush_requested.take() {
-            self.io().flush();
-        }
-    }
-
     pub(crate) fn enter(&self) -> Running<'_> {
         assert!(
             !self.running.replace(true),
@@ -165,6 +158,7 @@ impl LoopState {
              tasks, so await the future instead"
         );
         self.leave_host();
+        crate::flush::set_in_run(true);
         self.observer.begin_run();
         Running(self)
     }
@@ -179,6 +173,7 @@ impl Drop for Running<'_> {
         self.0.observer.end_run();
         self.0.stop_requested.set(false);
         self.0.running.set(false);
+        crate::flush::set_in_run(false);
         self.0.return_to_host();
     }
 }

@@ -9,17 +9,17 @@ use std::task::{Context, Poll};
 use std::{fmt, io};
 
 use phaseloop_executor::Tick;
-use phaseloop_executor::driver::expect_loop;
-use phaseloop_executor::raw::{Cause, Drain, Handle, Kind, Link, handle_methods};
+use phaseloop_executor::raw::{Cause, Drain, Handle, Kind, Link, expect_loop, handle_methods};
 
-use crate::reactor::{Interest, Observer, Ready, Source, making_room};
-use crate::sys;
+use crate::eviction::making_room;
+use crate::reactor::{EventHandler, Foreign, Interest, Ready, Source};
 
 /// Watches a descriptor that you read and write yourself, which should be non-blocking.
 ///
 /// There are two ways to use it. tokio's is to await [`readable`](Self::readable) or
 /// [`writable`](Self::writable). `uv_poll_t`'s is to [`start`](Self::start) it and await each
-/// [`tick`](Self::tick). The loop watches a duplicate, so several can watch one descriptor.
+/// [`tick`](Self::tick). Several can watch one descriptor. The loop only looks at it: it is never
+/// copied, read, written or closed.
 ///
 /// # Cancelling
 ///
@@ -53,7 +53,7 @@ impl<T: AsRawFd> AsyncFd<T> {
     pub fn with_interest(inner: T, interest: Interest) -> io::Result<Self> {
         expect_loop();
         let number = inner.as_raw_fd();
-        let source = Source::new(making_room(|| sys::duplicate(number))?);
+        let source = making_room(|| Foreign::source(number))?;
         // Only to learn whether it can be polled.
         source.watch(interest)?;
         source.unwatch();
@@ -61,7 +61,7 @@ impl<T: AsRawFd> AsyncFd<T> {
         let watch = |link| Polled { link, source, number, started_for, last_tick };
         let handle = Handle::open("AsyncFd", Location::caller(), watch);
         let watch = handle.local();
-        watch.source.set_observer(&watch);
+        watch.source.set_handler(&watch);
         Ok(Self { handle, inner })
     }
 
@@ -156,7 +156,7 @@ macro_rules! readiness {
             pub async fn $ready(&$($mut)? self, interest: Interest) -> io::Result<$guard<'_, T>> {
                 let handle = &self.handle;
                 let ready = poll_fn(|cx| poll_ready(handle, cx, interest)).await?;
-                Ok($guard { fd: self, ready })
+                Ok($guard { fd: self, interest, ready, cleared: Ready::EMPTY })
             }
 
             /// Waits until the descriptor is readable.
@@ -171,12 +171,14 @@ macro_rules! readiness {
 
             /// Polls for the descriptor to be readable.
             pub fn $poll_read(&$($mut)? self, cx: &mut Context<'_>) -> Poll<io::Result<$guard<'_, T>>> {
-                poll_ready(&self.handle, cx, Interest::READABLE).map_ok(|ready| $guard { fd: self, ready })
+                let (interest, cleared) = (Interest::READABLE, Ready::EMPTY);
+                poll_ready(&self.handle, cx, interest).map_ok(|ready| $guard { fd: self, interest, ready, cleared })
             }
 
             /// Polls for the descriptor to be writable.
             pub fn $poll_write(&$($mut)? self, cx: &mut Context<'_>) -> Poll<io::Result<$guard<'_, T>>> {
-                poll_ready(&self.handle, cx, Interest::WRITABLE).map_ok(|ready| $guard { fd: self, ready })
+                let (interest, cleared) = (Interest::WRITABLE, Ready::EMPTY);
+                poll_ready(&self.handle, cx, interest).map_ok(|ready| $guard { fd: self, interest, ready, cleared })
             }
         }
 
@@ -184,7 +186,9 @@ macro_rules! readiness {
         #[must_use = "use `try_io`, `clear_ready` or `retain_ready`"]
         pub struct $guard<'a, T: AsRawFd> {
             fd: &'a $($mut)? AsyncFd<T>,
+            interest: Interest,
             ready: Ready,
+            cleared: Ready,
         }
 
         impl<T: AsRawFd> $guard<'_, T> {
@@ -193,25 +197,29 @@ macro_rules! readiness {
                 &mut self,
                 operation: impl FnOnce(&$($mut)? AsyncFd<T>) -> io::Result<R>,
             ) -> Result<io::Result<R>, TryIoError> {
-                match operation(self.fd) {
-                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                        self.clear_ready();
-                        Err(TryIoError(()))
-                    }
-                    result => Ok(result),
+                let interest = Interest::new(self.ready.is_readable(), self.ready.is_writable());
+                let result = match self.fd.handle.get() {
+                    Ok(watch) => watch.source.try_custom_io(interest, || operation(self.fd)),
+                    Err(_) => operation(self.fd),
+                };
+                if result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
+                    self.clear_ready();
+                    return Err(TryIoError(()));
                 }
+                Ok(result)
             }
 
             /// Has the next wait ask the kernel again. It is always safe: nothing can be missed.
             pub fn clear_ready(&mut self) {
-                self.clear_ready_matching(self.ready);
+                self.clear_ready_matching(Ready::ALL);
             }
 
             /// [`clear_ready`](Self::clear_ready), for one direction only.
             pub fn clear_ready_matching(&mut self, ready: Ready) {
                 if let Ok(watch) = self.fd.handle.get() {
-                    watch.source.clear_ready(ready);
+                    watch.source.clear_ready(ready & self.ready);
                 }
+                (self.ready, self.cleared) = (self.ready - ready, self.cleared | ready);
             }
 
             /// Leaves the descriptor counting as ready, which dropping the guard does too.
@@ -219,7 +227,8 @@ macro_rules! readiness {
 
             /// What the descriptor is ready for.
             pub fn ready(&self) -> Ready {
-                self.ready
+                let in_detail = |it: Rc<Polled>| it.source.in_detail(self.ready, self.interest);
+                self.fd.handle.get().map_or(self.ready, in_detail) - self.cleared
             }
 
             /// The handle.
@@ -287,26 +296,25 @@ impl Polled {
     }
 }
 
-impl Observer for Polled {
+impl EventHandler for Polled {
     fn on_ready(self: Rc<Self>, ready: Ready) -> Interest {
         // With nobody taking ticks, more of them would only spin the loop.
         if self.link.pause_if_unclaimed() {
             return Interest::EMPTY;
         }
-        let ready = ready.and(self.started_for.get());
+        let ready = ready & self.started_for.get().answers();
         if !ready.is_empty() {
             self.last_tick.set(ready);
             self.link.tick();
         }
-        ready
+        Interest::new(ready.is_readable(), ready.is_writable())
     }
 }
 
 impl Kind for Polled {
     fn close(self: Rc<Self>, _: Cause) -> Drain {
         self.started_for.set(Interest::EMPTY);
-        self.source.close();
-        Drain::DONE
+        Drain::Now(self.source.close())
     }
 
     fn resume_ticks(&self) -> io::Result<()> {

@@ -1,31 +1,40 @@
 //! The poll phase of phaseloop, and every handle that has a descriptor.
 //!
-//! Programs depend on the `phaseloop` crate, which re-exports what is here.
+//! Programs depend on the `phaseloop` crate, which re-exports what is here. From the ground up:
 //!
-//! `reactor` watches descriptors. `stream` is the one implementation behind TCP, Unix sockets, pipes
-//! and stdio. The public modules are thin layers over those two and the thread pool.
+//! | Modules | Know of |
+//! |---|---|
+//! | `sys` | System calls |
+//! | `reactor` | Descriptors and readiness |
+//! | `socket` | Every call that is made on a socket |
+//! | `stream`, `pipe` | Reading, writing and closing |
+//! | `net`, `fs`, `signal`, `process` | The kinds of handle |
+//! | `driver` | All of the above, whose shared state it owns |
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 pub mod fs;
-#[cfg(feature = "hyper")]
-pub mod hyper;
 pub mod net;
 pub mod process;
 pub mod signal;
 
 mod async_fd;
-mod futures_io;
+mod buffer;
+mod driver;
+mod eviction;
+mod input;
 mod on_close;
 mod pipe;
 mod reactor;
-mod stdio;
+mod socket;
 mod stream;
 mod sys;
+mod traits;
 
 pub use async_fd::{AsyncFd, AsyncFdReadyGuard, AsyncFdReadyMutGuard, TryIoError};
+pub use driver::IoDriver;
+pub use input::StillBuffered;
 pub use on_close::{OnClose, on_close};
-pub use pipe::{PipeReader, PipeWriter, pipe};
-pub use reactor::{Backend, Interest, IoDriver, Ready};
-pub use stdio::{Stderr, Stdin, Stdout, stderr, stdin, stdout};
-pub use stream::{Ending, StillBuffered, StreamLimits};
+pub use pipe::{PipeReader, PipeWriter, Stderr, Stdin, Stdout, pipe, stderr, stdin, stdout};
+pub use reactor::{Backend, Interest, Ready};
+pub use stream::{Ending, StreamLimits};

@@ -11,7 +11,7 @@ use std::task::{Context, Poll};
 use phaseloop_executor::raw::{Cause, Drain, Handle, Kind, handle_methods};
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
 
-use crate::futures_io::bridge;
+use crate::traits::bridge;
 
 /// Gives `value` an async destructor.
 ///

@@ -1,4 +1,4 @@
-//! The few system calls that no safe wrapper offers.
+//! The few system calls that no safe wrapper offers, and reads into memory that is not zeroed first.
 //!
 //! # Invariants
 //!
@@ -7,46 +7,90 @@
 #![allow(unsafe_code)]
 
 use std::io;
-use std::mem::{ManuallyDrop, MaybeUninit};
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, IntoRawFd, OwnedFd, RawFd};
 
+use bytes::BufMut;
+use libc::c_int;
+use socket2::{SockAddr, SockRef};
 use tokio::io::ReadBuf;
 
-fn check(returned: libc::c_int) -> io::Result<libc::c_int> {
+pub(crate) fn check(returned: c_int) -> io::Result<c_int> {
     if returned < 0 { Err(io::Error::last_os_error()) } else { Ok(returned) }
 }
 
-/// Reads into the unfilled part of `buf`, without zeroing it first.
+/// Marks as filled what a system call has just written at the start of the unfilled part.
+///
+/// # Safety
+///
+/// That many bytes are initialised there.
 #[inline]
-pub(crate) fn fill(
-    buf: &mut ReadBuf<'_>,
-    read: impl for<'a> FnOnce(&'a mut [MaybeUninit<u8>]) -> io::Result<&'a mut [u8]>,
-) -> io::Result<usize> {
-    // SAFETY: `read` is one of our system calls, which never de-initialise memory.
-    let unfilled = unsafe { buf.unfilled_mut() };
-    let start = unfilled.as_ptr().addr();
-    let filled = read(unfilled)?;
-    assert_eq!(filled.as_ptr().addr(), start);
-    let count = filled.len();
-    // SAFETY: a `&mut [u8]` of this length, at the start of the unfilled part, has just existed.
+unsafe fn advance(buf: &mut ReadBuf<'_>, count: usize) -> usize {
+    // SAFETY: the caller's promise.
     unsafe { buf.assume_init(count) };
     buf.advance(count);
-    Ok(count)
+    count
 }
 
-/// Lends a descriptor as a `T`, such as std's `UdpSocket`, for the sake of `T`'s methods.
 #[inline]
-pub(crate) fn view<T: FromRawFd, R>(fd: BorrowedFd<'_>, use_it: impl FnOnce(&T) -> R) -> R {
-    // SAFETY: the descriptor is open for the whole call, and this `T` is never dropped.
-    let borrowed = ManuallyDrop::new(unsafe { T::from_raw_fd(fd.as_raw_fd()) });
-    use_it(&borrowed)
+pub(crate) fn read(fd: BorrowedFd<'_>, buf: &mut ReadBuf<'_>) -> io::Result<usize> {
+    // SAFETY: the kernel de-initialises nothing, and has written as many bytes as it says.
+    unsafe {
+        let count = rustix::io::read(fd, buf.unfilled_mut())?.0.len();
+        Ok(advance(buf, count))
+    }
 }
 
-pub(crate) fn duplicate(fd: RawFd) -> io::Result<OwnedFd> {
-    // SAFETY: this takes no pointer, and a number that is not open is only an error.
-    let copy = check(unsafe { libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, 3) })?;
-    // SAFETY: the copy is open, and nobody else knows of it.
-    Ok(unsafe { OwnedFd::from_raw_fd(copy) })
+#[inline]
+pub(crate) fn recv(
+    socket: BorrowedFd<'_>,
+    buf: &mut ReadBuf<'_>,
+    flags: rustix::net::RecvFlags,
+) -> io::Result<usize> {
+    // SAFETY: as in `read`.
+    unsafe {
+        let count = rustix::net::recv(socket, buf.unfilled_mut(), flags)?.0.0.len();
+        Ok(advance(buf, count))
+    }
+}
+
+pub(crate) fn recv_from(
+    socket: BorrowedFd<'_>,
+    buf: &mut ReadBuf<'_>,
+    peek: bool,
+) -> io::Result<(usize, SockAddr)> {
+    let flags = if peek { libc::MSG_PEEK } else { 0 };
+    // SAFETY: as in `read`. Without MSG_TRUNC, the count is no more than the room.
+    unsafe {
+        let (count, sender) =
+            SockRef::from(&socket).recv_from_with_flags(buf.unfilled_mut(), flags)?;
+        Ok((advance(buf, count), sender))
+    }
+}
+
+/// Lets `fill` read into the spare room of `buf`.
+#[inline]
+pub(crate) fn append<R>(buf: &mut impl BufMut, fill: impl FnOnce(&mut ReadBuf<'_>) -> R) -> R {
+    // SAFETY: a `ReadBuf` never de-initialises memory.
+    let mut room = ReadBuf::uninit(unsafe { buf.chunk_mut().as_uninit_slice_mut() });
+    let start = room.filled().as_ptr();
+    let result = fill(&mut room);
+    assert_eq!(room.filled().as_ptr(), start, "the reader swapped its buffer");
+    let count = room.filled().len();
+    // SAFETY: that many bytes at the start of the chunk have just been filled.
+    unsafe { buf.advance_mut(count) };
+    result
+}
+
+/// poll(2) on one descriptor, without waiting. It only looks, so any number will do.
+pub(crate) fn poll_now(fd: RawFd, events: libc::c_short) -> io::Result<libc::c_short> {
+    let mut entry = libc::pollfd { fd, events, revents: 0 };
+    loop {
+        // SAFETY: this reads and writes one entry.
+        match check(unsafe { libc::poll(&raw mut entry, 1, 0) }) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            polled => return polled.map(|_| entry.revents),
+        }
+    }
 }
 
 /// Closes what `fd` refers to but keeps its number valid, as `/dev/null`, for whoever borrows it.
@@ -67,26 +111,55 @@ pub(crate) fn close(fd: OwnedFd) -> io::Result<()> {
     }
 }
 
+/// # Safety
+///
+/// The option's value is a `T`, and any bytes make a valid `T`.
+unsafe fn socket_option<T>(socket: BorrowedFd<'_>, level: c_int, name: c_int) -> io::Result<T> {
+    let mut value = std::mem::MaybeUninit::<T>::zeroed();
+    let mut size = size_of::<T>() as libc::socklen_t;
+    // SAFETY: the kernel writes no more than `size` bytes, and the rest is the caller's promise.
+    unsafe {
+        let room = value.as_mut_ptr().cast();
+        check(libc::getsockopt(socket.as_raw_fd(), level, name, room, &raw mut size))?;
+        Ok(value.assume_init())
+    }
+}
+
 /// How many bytes of a socket's the kernel still holds. On Linux an unacknowledged FIN is one.
 pub(crate) fn bytes_in_send_queue(socket: BorrowedFd<'_>) -> io::Result<usize> {
-    let mut bytes: libc::c_int = 0;
-    #[cfg(not(target_vendor = "apple"))]
-    // SAFETY: this request writes one int.
-    check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::TIOCOUTQ, &raw mut bytes) })?;
     #[cfg(target_vendor = "apple")]
+    // SAFETY: this option is an int.
+    let bytes: c_int = unsafe { socket_option(socket, libc::SOL_SOCKET, libc::SO_NWRITE) }?;
+    #[cfg(not(target_vendor = "apple"))]
+    let bytes = {
+        let mut bytes: c_int = 0;
+        // SAFETY: this request writes one int.
+        check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::TIOCOUTQ, &raw mut bytes) })?;
+        bytes
+    };
+    bytes.try_into().map_err(io::Error::other)
+}
+
+/// The user, group and process at the other end. A process in another namespace has no id here.
+pub(crate) fn peer_credentials(socket: BorrowedFd<'_>) -> io::Result<(u32, u32, Option<i32>)> {
+    #[cfg(target_os = "linux")]
     {
-        let mut size = size_of_val(&bytes) as libc::socklen_t;
-        let (fd, value) = (socket.as_raw_fd(), (&raw mut bytes).cast());
-        // SAFETY: this option writes one int, and `size` says that there is room for one.
-        check(unsafe {
-            libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_NWRITE, value, &raw mut size)
-        })?;
+        // SAFETY: this option is a `ucred`, which is three integers.
+        let peer: libc::ucred =
+            unsafe { socket_option(socket, libc::SOL_SOCKET, libc::SO_PEERCRED) }?;
+        Ok((peer.uid, peer.gid, (peer.pid != 0).then_some(peer.pid)))
     }
-    Ok(bytes.try_into().unwrap_or(0))
+    #[cfg(not(target_os = "linux"))]
+    {
+        let (mut uid, mut gid) = (0, 0);
+        // SAFETY: this writes one of each.
+        check(unsafe { libc::getpeereid(socket.as_raw_fd(), &raw mut uid, &raw mut gid) })?;
+        Ok((uid, gid, None))
+    }
 }
 
 /// kill(2), for real-time signals too.
-pub(crate) fn kill(pid: u32, signal: libc::c_int) -> io::Result<()> {
+pub(crate) fn kill(pid: u32, signal: c_int) -> io::Result<()> {
     // SAFETY: this takes no pointer.
     check(unsafe { libc::kill(pid.cast_signed(), signal) }).map(drop)
 }
@@ -94,31 +167,4 @@ pub(crate) fn kill(pid: u32, signal: libc::c_int) -> io::Result<()> {
 pub(crate) fn at_exit(hook: extern "C" fn()) {
     // SAFETY: the hook is a function of ours, and an `extern "C"` one cannot unwind.
     unsafe { libc::atexit(hook) };
-}
-
-/// What a process does with a signal.
-#[derive(Clone, Copy)]
-pub(crate) struct Disposition(libc::sigaction);
-
-impl Disposition {
-    pub(crate) fn default_action() -> Self {
-        // SAFETY: all zeroes is SIG_DFL, with no flags and an empty mask.
-        Self(unsafe { std::mem::zeroed() })
-    }
-
-    pub(crate) fn of(signal: libc::c_int) -> io::Result<Self> {
-        let mut current = Self::default_action();
-        // SAFETY: this only writes one `sigaction`.
-        check(unsafe { libc::sigaction(signal, std::ptr::null(), &raw mut current.0) })?;
-        Ok(current)
-    }
-
-    pub(crate) fn apply_to(&self, signal: libc::c_int) -> io::Result<()> {
-        // SAFETY: a `Disposition` is the default, or one that this process had installed before.
-        check(unsafe { libc::sigaction(signal, &self.0, std::ptr::null_mut()) }).map(drop)
-    }
-
-    pub(crate) fn ignores(&self) -> bool {
-        self.0.sa_sigaction == libc::SIG_IGN
-    }
 }

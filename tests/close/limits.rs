@@ -6,9 +6,8 @@ use std::thread;
 use std::time::Instant;
 
 use phaseloop::net::{TcpStream, UnixStream};
-use phaseloop::prelude::*;
 use phaseloop::time::{interval, sleep};
-use phaseloop::{Closed, Loop, spawn};
+use phaseloop::{Closed, Loop};
 
 use crate::common::*;
 use crate::peers::*;
@@ -104,9 +103,10 @@ fn a_dropped_socket_whose_peer_stopped_reading_is_freed_at_the_limit() {
     });
 }
 
-/// Starts a close that has nothing to send, but waits since the peer seems to have more to say.
+/// Starts a close that has nothing left to send, but waits since the peer seems to have more to say.
 async fn linger() -> (Closed, std::net::TcpStream) {
     let (stream, mut peer) = connection();
+    stream.try_write(b"!").unwrap();
     peer.write_all(b"?").unwrap();
     stream.readable().await.unwrap();
     (stream.closed(), peer)
@@ -169,21 +169,5 @@ fn the_oldest_socket_that_only_lingers_makes_room_for_a_new_connection() {
             assert!(!newest.is_closed() && !sending.is_closed());
             Ok(())
         });
-    });
-}
-
-#[test]
-fn a_pipe_never_gives_up_by_itself() {
-    run_on(Loop::builder().stall_limit(ms(1)), async {
-        let (mut reader, mut writer) = phaseloop::io::pipe()?;
-        let closed = writer.closed();
-        // More than the pipe holds, and no more than its queue then accepts.
-        writer.write_all(&pattern(96 << 10)).await?;
-        let closing = spawn(writer.close());
-        assert!(stays_pending(closed).await);
-        let mut bytes = Vec::new();
-        reader.read_to_end(&mut bytes).await?;
-        assert!(bytes == pattern(96 << 10));
-        closing.await?
     });
 }

@@ -99,6 +99,7 @@ fn a_peer_that_sent_unread_input_is_waited_for_until_it_ends() {
         let (stream, mut peer) = connection();
         peer.write_all(b"?")?;
         stream.readable().await?;
+        stream.try_write(b"!")?;
         let mut closing = stream.close();
         assert!(stays_pending(&mut closing).await);
         assert_no_spin().await;
@@ -113,9 +114,10 @@ fn input_left_in_the_read_buffer_counts_as_unread() {
         let (mut stream, mut peer) = connection();
         peer.write_all(b"first\nsecond")?;
         stream.read_line(&mut String::new()).await?;
+        stream.write_all(b"!").await?;
         let mut closing = stream.close();
         assert!(stays_pending(&mut closing).await);
-        drop(peer);
+        peer.shutdown(Shutdown::Write)?;
         closing.await
     });
 }

@@ -16,3 +16,4 @@ mod server;
 mod shutdown_under_load;
 mod stalemates;
 mod teardown;
+mod truthfully;

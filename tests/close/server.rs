@@ -96,10 +96,11 @@ fn a_handler_that_fails_or_panics_ends_its_own_connection_only() {
         let (listener, address) = listen().await;
         let server = Server::start(listener, echo);
         let mut bystander = TcpStream::connect(address).await?;
-        for request in [b"xE", b"xP"] {
+        for (request, ending) in [(b"xE", None), (b"xP", Some(ErrorKind::ConnectionReset))] {
             let mut stream = TcpStream::connect(address).await?;
             stream.write_all(request).await?;
-            assert_eq!(rest_of(stream).await?, "x");
+            assert_eq!(stream.read_u8().await?, b'x');
+            assert_eq!(rest_of(stream).await.err().map(|error| error.kind()), ending);
             round_trip(&mut bystander).await?;
         }
         until(|| server.connections() == 1).await;
@@ -173,7 +174,8 @@ fn a_deadline_says_how_many_connections_it_forced() {
         let mut closing = server.close();
         assert!(stays_pending(&mut closing).await);
         assert_eq!(forced(closing.within(ms(0)).await), 2);
-        assert_eq!((read_all(polite), read_all(deaf)), (vec![], vec![]));
+        assert_eq!(read_all(polite), b"");
+        assert_reset(deaf);
         assert_reset(unread);
         Ok(())
     });
@@ -251,7 +253,7 @@ fn a_dropped_server_tells_its_handlers_and_cancels_those_that_stay() {
         drop(server);
         closed.await?;
         log.push("closed");
-        assert_eq!(read_all(peer), b"bye");
+        assert_eq!(read_until_reset(peer), b"bye");
         Ok(())
     });
     assert_eq!(log, ["body", "closed"]);

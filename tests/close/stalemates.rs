@@ -5,20 +5,20 @@ use std::io::ErrorKind;
 use std::thread;
 use std::time::Duration;
 
-use phaseloop::io::pipe;
+use phaseloop::net::UnixStream;
 use phaseloop::time::{self, sleep};
-use phaseloop::{TaskGroup, block_on, on_close, prelude::*};
+use phaseloop::{TaskGroup, block_on, on_close};
 
 use crate::common::{Log, connection, ms, pattern, read_all};
 
 #[test]
-fn teardown_goes_on_to_close_the_reader_of_a_pipe_that_is_stuck() {
+fn teardown_goes_on_to_close_the_reader_of_a_socket_that_is_stuck() {
     let log = Log::default();
     let event_loop = log.hooked().cleanup_limit(ms(10)).build().unwrap();
-    let (_reader, mut writer) = pipe().unwrap();
-    event_loop.block_on(async move { writer.write_all(&[0; 100_000]).await }).unwrap();
+    let (_reader, writer) = UnixStream::pair().unwrap();
+    event_loop.block_on(async move { writer.try_write(&pattern(4 << 20)) }).unwrap();
     drop(event_loop);
-    assert!(matches!(&log.take()[..], [error] if error.contains("Broken pipe")));
+    assert!(matches!(&log.take()[..], [error] if error.contains("UnixStream")));
 }
 
 #[test]

@@ -108,3 +108,28 @@ pub fn alone(test: impl FnOnce()) {
         output.status
     );
 }
+
+/// Has this thread, and those that it starts, meet `action` on a system call. With `argument`, only
+/// when that is its second.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+pub fn seccomp(call: libc::c_long, argument: Option<u32>, action: u32) {
+    let step = |code: u32, k, jt, jf| libc::sock_filter { code: code as u16, jt, jf, k };
+    let load = |offset| step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset, 0, 0);
+    let unless = |value, skip| step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, value, 0, skip);
+    let answer = |action| step(libc::BPF_RET | libc::BPF_K, action, 0, 0);
+    let mut steps = [
+        load(0),
+        unless(call as u32, 3),
+        load(24),
+        unless(argument.unwrap_or(0), argument.is_some().into()),
+        answer(action),
+        answer(libc::SECCOMP_RET_ALLOW),
+    ];
+    let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
+    // SAFETY: the kernel copies the program, which is valid for the call.
+    unsafe {
+        assert_eq!(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+        assert_eq!(libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program), 0);
+    }
+}

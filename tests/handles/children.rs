@@ -153,30 +153,11 @@ async fn close_does_not_wait_for_a_grandchild_that_holds_the_output() {
 }
 
 #[phaseloop::test]
-async fn close_fails_if_the_child_never_took_its_input() {
-    let mut child = sleeper().stdin(Stdio::piped()).spawn().unwrap();
-    overfill(child.stdin.as_mut().unwrap()).await;
-    child.start_kill().unwrap();
-    assert_eq!(child.close().await.unwrap_err().kind(), ErrorKind::BrokenPipe);
-}
-
-#[phaseloop::test]
 async fn a_deadline_kills_the_child_and_still_reaps_it() {
     let child = sleeper().spawn().unwrap();
     let pid = pid_of(&child);
     assert_eq!(child.close().within(ms(10)).await.unwrap_err().kind(), ErrorKind::TimedOut);
     assert!(!exists(pid));
-}
-
-#[phaseloop::test]
-async fn a_deadline_covers_input_that_a_grandchild_leaves_unread() {
-    let (stderr, _keeps_it_running) = io::pipe().unwrap();
-    // The grandchild has the child's stdin as descriptor 3, and reads only the pipe above.
-    let mut command = sh("exec 3<&0; cat <&2 >/dev/null &");
-    let mut child = command.stdin(Stdio::piped()).stderr(stderr).spawn().unwrap();
-    overfill(child.stdin.as_mut().unwrap()).await;
-    assert_eq!(child.close().within(ms(30)).await.unwrap_err().kind(), ErrorKind::TimedOut);
-    assert_eq!(handle_kinds(), [""; 0]);
 }
 
 #[test]
@@ -214,4 +195,14 @@ fn a_held_child_keeps_the_loop_alive_until_it_exits_and_a_dropped_one_does_not()
     assert_eq!(held.try_wait().unwrap().unwrap().code(), Some(7));
     drop(event_loop);
     kill_and_see_reaped(dropped);
+}
+
+#[test]
+fn a_child_that_takes_no_input_does_not_hold_up_teardown() {
+    let pid = phaseloop::block_on(async {
+        let mut child = sleeper().stdin(Stdio::piped()).spawn().unwrap();
+        fill(child.stdin.as_mut().unwrap()).await;
+        pid_of(&child)
+    });
+    rustix::process::kill_process(pid, rustix::process::Signal::KILL).expect("it still runs");
 }

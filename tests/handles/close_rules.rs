@@ -134,6 +134,7 @@ fn every_kind() -> Vec<Row> {
         "UnixStream", inactive, at_once => unix_connection()?;
         "UnixStream, whose peer has left", inactive, at_once, BrokenPipe => {
             let (mut stream, _) = unix_connection()?;
+            stream.set_queueing(true);
             stream.write_all(b"too late").await?;
             (stream, ())
         };

@@ -29,21 +29,25 @@ async fn a_large_file_is_written_and_read_back_whole() {
 }
 
 #[test]
-fn small_writes_that_wait_together_become_one_system_call() {
+fn writes_to_what_is_not_a_regular_file_keep_their_boundaries() {
     with_one_file_thread().run(async {
         // Each write(2) to this is one datagram.
         let (ours, peer) = UnixDatagram::pair().unwrap();
         let mut file = File::from_std(OwnedFd::from(ours).into());
-        let (hold, bytes) = (hold_the_file_thread(), pattern(2000));
-        for piece in bytes.chunks(4) {
-            let slices = [IoSlice::new(&piece[..1]), IoSlice::new(&[]), IoSlice::new(&piece[1..])];
-            assert_eq!(file.write_vectored(&slices).await.unwrap(), 4);
+        for _ in 0..2 {
+            let (hold, bytes) = (hold_the_file_thread(), pattern(20));
+            for piece in bytes.chunks(4) {
+                let slices = [&piece[..1], &[], &piece[1..]].map(IoSlice::new);
+                assert_eq!(file.write_vectored(&slices).await.unwrap(), 4);
+            }
+            drop(hold);
+            file.flush().await.unwrap();
+            for piece in bytes.chunks(4) {
+                let mut datagram = [0; 64];
+                let size = peer.recv(&mut datagram).unwrap();
+                assert_eq!(&datagram[..size], piece);
+            }
         }
-        drop(hold);
-        file.flush().await.unwrap();
-        let mut datagram = [0; 4096];
-        let size = peer.recv(&mut datagram).unwrap();
-        assert_eq!(datagram[..size], bytes);
     });
 }
 

@@ -126,3 +126,24 @@ async fn an_overflow_in_the_kernel_reaches_every_watcher() {
     quiet.file("lost", "");
     assert_eq!(next(&mut watcher).await, (Overflow, quiet.root()));
 }
+
+#[phaseloop::test]
+async fn a_folder_that_moves_or_is_moved_with_its_parent_names_no_false_path() {
+    for moved in ["outer/inner", "outer"] {
+        let scratch = Scratch::new();
+        let watched = scratch.path("outer/inner");
+        fs::create_dir_all(&watched).unwrap();
+        let watcher = FsEvents::start(&watched).await.unwrap();
+        fs::create_dir(watched.join("before")).unwrap();
+        fs::rename(scratch.path(moved), scratch.path("moved")).unwrap();
+        fs::create_dir(scratch.path(if moved == "outer" {
+            "moved/inner/after"
+        } else {
+            "moved/after"
+        }))
+        .unwrap();
+        let events: Vec<_> =
+            watcher.map(Result::unwrap).map(|it| (it.kind, it.path)).collect().await;
+        assert_eq!(events, [(Created, watched.join("before")), (MovedFrom, watched)]);
+    }
+}

@@ -104,6 +104,7 @@ fn a_lingering_socket_is_closed_to_make_room_for_file_work() {
             let scratch = Scratch::new();
             let path = scratch.file("file", "read");
             let (stream, mut peer) = connection();
+            stream.try_write(b"reply").unwrap();
             peer.write_all(b"unread").unwrap();
             stream.readable().await.unwrap();
             let mut closing = stream.close();

@@ -10,6 +10,7 @@ mod close_rules;
 mod copying;
 mod file;
 mod file_cancelling;
+mod file_order;
 #[cfg(target_os = "linux")]
 mod fs_events;
 mod fs_functions;
@@ -17,6 +18,7 @@ mod fs_poll;
 mod lookups;
 mod pipes;
 mod reaping;
+mod shared_signals;
 mod signals;
 mod stdio;
 mod supervise;

@@ -6,9 +6,9 @@ use std::thread;
 use futures_util::future::join;
 use phaseloop::io::{PipeReader, PipeWriter, StillBuffered, pipe};
 use phaseloop::prelude::*;
-use phaseloop::{Loop, Phase, Test, block_on, spawn};
+use phaseloop::{Phase, block_on, spawn};
 
-use crate::common::{ms, pattern, read_all};
+use crate::common::{alone, pattern, read_all};
 use crate::support::*;
 
 #[phaseloop::test]
@@ -42,45 +42,6 @@ async fn a_write_goes_through_at_once() {
     let mut writer = PipeWriter::from_std(writer).unwrap();
     writer.write_all(b"now").await.unwrap();
     assert_eq!(reader.read(&mut [0; 8]).unwrap(), 3);
-}
-
-#[test]
-fn a_close_waits_for_the_reader_past_the_limit_that_sockets_have() {
-    Test::from(Loop::builder().stall_limit(ms(1))).run(async {
-        let (mut reader, mut writer) = pipe().unwrap();
-        let accepted = overfill(&mut writer).await;
-        let mut closing = writer.close();
-        assert_waits(&mut closing).await;
-        assert_eq!(reader.read_to_end(&mut Vec::new()).await.unwrap(), accepted);
-        closing.await.unwrap();
-    });
-}
-
-#[test]
-fn teardown_sends_what_a_pipe_had_accepted() {
-    let (reader, writer) = io::pipe().unwrap();
-    let (accepted, reading) = block_on(async {
-        let accepted = overfill(&mut PipeWriter::from_std(writer).unwrap()).await;
-        (accepted, thread::spawn(|| read_all(reader)))
-    });
-    assert_eq!(reading.join().unwrap().len(), accepted);
-}
-
-#[phaseloop::test]
-async fn a_reader_that_leaves_fails_the_queued_bytes_for_good() {
-    let (reader, mut writer) = pipe().unwrap();
-    overfill(&mut writer).await;
-    drop(reader);
-    for result in [writer.flush().await, writer.flush().await, writer.close().await] {
-        assert_eq!(result.unwrap_err().kind(), ErrorKind::BrokenPipe);
-    }
-}
-
-#[phaseloop::test]
-async fn a_deadline_discards_what_the_reader_will_not_take() {
-    let (_reader, mut writer) = pipe().unwrap();
-    overfill(&mut writer).await;
-    assert_eq!(writer.close().within(ms(5)).await.unwrap_err().kind(), ErrorKind::TimedOut);
 }
 
 #[phaseloop::test]
@@ -123,4 +84,65 @@ async fn every_byte_written_to_a_pty_that_is_closed_at_once_arrives() {
     // Linux ends a master's input with EIO.
     assert!(ended.err().is_none_or(|error| error.raw_os_error() == Some(libc::EIO)));
     assert!(read == bytes, "{} bytes arrived", read.len());
+}
+
+#[phaseloop::test]
+async fn a_full_pipe_closes_at_once_with_all_that_it_accepted_in_it() {
+    let (reader, writer) = io::pipe().unwrap();
+    let mut writer = PipeWriter::from_std(writer).unwrap();
+    let accepted = fill(&mut writer).await;
+    writer.close().await.unwrap();
+    assert_eq!(read_all(reader).len(), accepted);
+}
+
+#[test]
+fn a_write_that_has_no_reader_fails_and_so_does_the_close() {
+    // Another test's child could hold a copy of the reader.
+    alone(|| {
+        block_on(async {
+            let (_, mut writer) = pipe().unwrap();
+            for result in [writer.write_all(b"!").await, writer.flush().await, writer.close().await]
+            {
+                assert_eq!(result.unwrap_err().kind(), ErrorKind::BrokenPipe);
+            }
+        });
+    });
+}
+
+#[phaseloop::test]
+async fn two_writers_records_stay_whole_under_back_pressure() {
+    let (mut reader, first) = io::pipe().unwrap();
+    for (end, letter) in [(first.try_clone().unwrap(), b'a'), (first, b'b')] {
+        let mut writer = PipeWriter::from_std(end).unwrap();
+        spawn(async move {
+            for _ in 0..5000 {
+                writer.write_all(&[letter; 100]).await.unwrap();
+            }
+        });
+    }
+    let reading = phaseloop::spawn_blocking(move || {
+        let mut bytes = Vec::new();
+        while (&mut reader).take(7777).read_to_end(&mut bytes).unwrap() > 0 {
+            thread::sleep(std::time::Duration::from_micros(200));
+        }
+        bytes
+    });
+    let bytes = reading.await.unwrap();
+    assert_eq!(bytes.len(), 1_000_000);
+    assert!(bytes.chunks(100).all(|record| record == [record[0]; 100]));
+}
+
+#[cfg(target_os = "linux")]
+#[phaseloop::test]
+async fn a_fifo_waits_for_its_first_writer_and_then_ends_with_it() {
+    use std::os::unix::fs::OpenOptionsExt;
+    let scratch = Scratch::new();
+    let path = scratch.empty_fifo();
+    let opened = std::fs::File::options().read(true).custom_flags(libc::O_NONBLOCK).open(&path);
+    let mut reader = PipeReader::from_std(opened.unwrap()).unwrap();
+    assert_waits(reader.read(&mut [0])).await;
+    std::fs::write(&path, "late").unwrap();
+    let mut text = String::new();
+    reader.read_to_string(&mut text).await.unwrap();
+    assert_eq!(text, "late");
 }

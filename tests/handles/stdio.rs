@@ -173,3 +173,22 @@ fn the_process_exits_while_a_read_of_stdin_is_blocked() {
     let output = command.stdin(silent).stdout(Stdio::null()).output().unwrap();
     assert_eq!((output.status.code(), &*output.stderr), (Some(0), &b"returning"[..]));
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_stalled_terminal_that_we_may_not_open_does_not_block_the_loop() {
+    alone(|| {
+        let ((master, terminal), bytes) = (raw_pty(), pattern(200_000));
+        rustix::fs::fchmod(&terminal, rustix::fs::Mode::empty()).unwrap();
+        // Root may open anything.
+        let _ = rustix::thread::set_thread_uid(rustix::process::Uid::from_raw(65534));
+        with_stdout(terminal, async {
+            let mut stdout = stdout();
+            let mut writing = Box::pin(stdout.write_all(&bytes));
+            assert_waits(&mut writing).await;
+            let reading = thread::spawn(|| read_all(master.take(200_000)));
+            writing.await.unwrap();
+            assert!(reading.join().unwrap() == bytes);
+        });
+    });
+}

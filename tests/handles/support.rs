@@ -45,10 +45,15 @@ impl Scratch {
         path
     }
 
-    /// A FIFO, and both of its ends in one file, so that opening it again never blocks.
-    pub(crate) fn fifo(&self) -> (PathBuf, fs::File) {
+    pub(crate) fn empty_fifo(&self) -> PathBuf {
         let path = self.path("fifo");
         assert!(std::process::Command::new("mkfifo").arg(&path).status().unwrap().success());
+        path
+    }
+
+    /// A FIFO, and both of its ends in one file, so that opening it again never blocks.
+    pub(crate) fn fifo(&self) -> (PathBuf, fs::File) {
+        let path = self.empty_fifo();
         let both_ends = fs::File::options().read(true).write(true).open(&path).unwrap();
         (path, both_ends)
     }
@@ -162,8 +167,8 @@ pub(crate) fn exists(pid: Pid) -> bool {
     rustix::process::test_kill_process(pid).is_ok()
 }
 
-/// Writes until both a pipe and its queue are full, and says how much that took.
-pub(crate) async fn overfill(writer: &mut PipeWriter) -> usize {
+/// Writes until a pipe is full, and says how much that took.
+pub(crate) async fn fill(writer: &mut PipeWriter) -> usize {
     let mut accepted = 0;
     while let Ok(count) = timeout(ms(10), writer.write(&[0; 64 << 10])).await {
         accepted += count.unwrap();

@@ -70,6 +70,7 @@ async fn details_give_deadlines_addresses_and_queued_bytes() {
     spawn(sleep(ms(20)));
     yield_now().await;
     let (mut stream, peer) = connection();
+    stream.set_queueing(true);
     stream.write_all(b"12345").await.unwrap();
 
     let [timer, stream] = handles().try_into().unwrap();

@@ -33,6 +33,7 @@ async fn handles_are_counted_without_their_parts() {
 #[phaseloop::test]
 async fn queued_bytes_are_unsent_until_the_pass_ends() {
     let (mut stream, _peer) = connection();
+    stream.set_queueing(true);
     stream.write_all(b"12345").await.unwrap();
     assert_eq!((metrics().bytes_queued, metrics().bytes_unsent), (5, 5));
     Phase::Check.next().await;

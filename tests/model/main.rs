@@ -6,6 +6,8 @@
 mod common;
 
 mod auto_traits;
+mod files;
+mod killed;
 mod latecomers;
 mod programs;
 mod seeds;

@@ -13,13 +13,14 @@ fn number_in(variable: &str) -> Option<u64> {
 }
 
 /// Each seed gets a thread, so that a hang names its seed too.
-pub(crate) fn for_each_seed(by_default: u64, property: fn(Rng)) {
+pub(crate) fn for_each_seed(by_default: u64, property: impl Fn(Rng) + Send + Sync + 'static) {
+    let property = std::sync::Arc::new(property);
     let seeds = match number_in("PHASELOOP_SEED") {
         Some(seed) => seed..seed + 1,
         None => 0..number_in("PHASELOOP_SEEDS").unwrap_or(by_default),
     };
     for seed in seeds {
-        let (running, ended) = mpsc::channel::<()>();
+        let ((running, ended), property) = (mpsc::channel::<()>(), property.clone());
         let run = thread::Builder::new().name(format!("seed {seed}")).spawn(move || {
             let _running = running;
             property(Rng::with_seed(seed));

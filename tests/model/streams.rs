@@ -1,8 +1,9 @@
 //! Streams against a byte-exact model.
 //!
 //! Several connections on one loop carry bytes both ways, with writes and reads of any size and kind,
-//! cancellations, tiny socket buffers, and peers that close early or reset. A reader gets the bytes
-//! that its peer's writes accepted, in order, and sees a clean end only after all of them.
+//! in every mode, with cancellations, tiny socket buffers, and peers that close early, reset, panic or
+//! meet a deadline. A reader gets the bytes that its peer's writes accepted, in order, and sees a clean
+//! end only after all of them, and never after a failure.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -16,7 +17,7 @@ use fastrand::Rng;
 use futures_util::future::{Either, join, join_all, select};
 use phaseloop::net::{OwnedReadHalf, OwnedWriteHalf, TcpSocket, UnixStream};
 use phaseloop::prelude::*;
-use phaseloop::{Phase, Test, inspect, spawn, yield_now};
+use phaseloop::{Phase, TaskGroup, Test, inspect, spawn, yield_now};
 use socket2::SockRef;
 
 use crate::common::pattern;
@@ -63,7 +64,7 @@ async fn connect(mut rng: Rng) -> impl Future<Output = ()> {
             }
             UnixStream::from_std(socket).unwrap().split()
         });
-        return Either::Left(converse(rng, one, other, false));
+        return Either::Left(converse(rng, one, other, false, false));
     }
     let [listening, connecting] = [(); 2].map(|()| {
         let socket = TcpSocket::new_v4().unwrap();
@@ -77,7 +78,8 @@ async fn connect(mut rng: Rng) -> impl Future<Output = ()> {
     let listener = listening.listen(1).unwrap();
     let one = connecting.connect(listener.local_addr().unwrap()).await.unwrap();
     let (other, _) = listener.accept().await.unwrap();
-    Either::Right(converse(rng, one.split(), other.split(), true))
+    let (one, other, is_client) = if rng.bool() { (one, other, true) } else { (other, one, false) };
+    Either::Right(converse(rng, one.split(), other.split(), true, is_client))
 }
 
 /// What one side does once it has written its last byte. Its peer always ends politely.
@@ -89,13 +91,24 @@ enum Parting {
     Close,
     Destroy,
     Reset,
+    /// Its task panics, as far as it has got.
+    Panic,
+    /// Its task meets a deadline, as far as it has got.
+    Deadline,
 }
 
 type Halves<S> = (OwnedReadHalf<S>, OwnedWriteHalf<S>);
 
-async fn converse<S: 'static>(mut rng: Rng, one: Halves<S>, peer: Halves<S>, is_tcp: bool) {
-    use Parting::{Close, Destroy, End, Reset};
-    let parting = rng.choice([End, End, End, Close, Destroy, Reset]).unwrap();
+async fn converse<S: 'static>(
+    mut rng: Rng,
+    one: Halves<S>,
+    peer: Halves<S>,
+    is_tcp: bool,
+    is_client: bool,
+) {
+    use Parting::{Close, Deadline, Destroy, End, Panic, Reset};
+    let parting =
+        rng.choice([End, End, End, Close, Close, Destroy, Reset, Panic, Deadline]).unwrap();
     let (out, back) = (Flow::new(&mut rng), Flow::new(&mut rng));
     let (one, peer) = join(
         take_part(rng.fork(), one, &out, &back, parting),
@@ -110,10 +123,16 @@ async fn converse<S: 'static>(mut rng: Rng, one: Halves<S>, peer: Halves<S>, is_
             assert!(one.is_clean() && peer.is_clean(), "{story}");
             assert!(peer_got_all && back.received.get() == back.bytes.len(), "{story}");
         }
-        Close => assert!(one.wrote.is_ok() && peer.read.is_ok() && peer_got_all, "{story}"),
+        Close => {
+            // One that has nothing to protect resets the peer if input goes unread.
+            let may_reset = is_client || out.bytes.is_empty();
+            assert!(one.wrote.is_ok() && peer_got_all, "{story}");
+            assert!(peer.read.is_ok() || may_reset, "{story}");
+        }
+        Panic => assert!(peer_got_all && (!is_tcp || peer.read.is_err()), "{story}"),
         // A Unix socket has no way to say that it was cut short.
         Destroy => assert!(!is_tcp || peer.read.is_err() || peer_got_all, "{story}"),
-        Reset => assert!(!is_tcp || peer.read.is_err(), "{story}"),
+        Reset | Deadline => assert!(!is_tcp || peer.read.is_err(), "{story}"),
     }
 }
 
@@ -139,7 +158,9 @@ async fn take_part<S: 'static>(
 ) -> Outcome {
     let (out, back, mut reading_rng) = (out.clone(), back.clone(), rng.fork());
     let reading = spawn(async move { (back.receive(&mut reading_rng, &mut reader).await, reader) });
-    let writing = spawn(async move {
+    let (group, mut deadline_rng) = (TaskGroup::new(), rng.fork());
+    let writing = group.spawn(async move {
+        writer.set_queueing(rng.bool());
         if let Err(error) = out.send(&mut rng, &mut writer).await {
             assert!(writer.flush().await.is_err(), "a failure must be sticky");
             return Err(error);
@@ -151,9 +172,20 @@ async fn take_part<S: 'static>(
             (Parting::Close, _) => writer.close().await,
             (Parting::Destroy, _) => writer.destroy().await,
             (Parting::Reset, _) => writer.reset().await,
+            (Parting::Panic, _) => std::panic::resume_unwind(Box::new("as planned")),
+            (Parting::Deadline, _) => std::future::pending().await,
         }
     });
-    let wrote = writing.await.unwrap();
+    if parting == Parting::Deadline {
+        for _ in 0..any_magnitude(&mut deadline_rng, 6) {
+            yield_now().await;
+        }
+        assert!(group.close().within(std::time::Duration::ZERO).await.is_err());
+    }
+    let wrote = match writing.await {
+        Err(_) if matches!(parting, Parting::Panic | Parting::Deadline) => Ok(()),
+        ended => ended.unwrap(),
+    };
     let (read, reader) = reading.await.unwrap();
     let closed = reader.close().await;
     assert_eq!(Phase::current(), Some(Phase::Closing));
@@ -192,6 +224,7 @@ impl Flow {
                 10 => give_up_on(rng, writer.flush()).await.unwrap_or(Ok(())).map(|()| 0)?,
                 _ => {
                     writer.set_batching(rng.u8(..4) > 0);
+                    writer.set_queueing(rng.bool());
                     0
                 }
             };

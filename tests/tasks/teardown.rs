@@ -140,6 +140,7 @@ fn with_no_time_for_cleanups_it_still_waits_for_a_socket_without_spinning() {
         // Unlike TCP's, its buffer does not grow later and take what is queued.
         let (ours, peer) = std::os::unix::net::UnixStream::pair().unwrap();
         let mut stream = phaseloop::net::UnixStream::from_std(ours).unwrap();
+        stream.set_queueing(true);
         while phaseloop::time::timeout(ms(20), stream.write_all(&[0; 1 << 16])).await.is_ok() {}
         let (turns, before) = (turns.clone(), turn());
         spawn(hold(on_drop(move || turns.push(turn() - before)))).unref();

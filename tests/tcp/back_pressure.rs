@@ -11,11 +11,12 @@ use crate::peers::*;
 const HIGH_WATER: usize = 64 << 10;
 
 #[test]
-fn writes_wait_at_the_high_water_mark_and_a_dropped_one_has_accepted_nothing() {
+fn queued_writes_wait_at_the_high_water_mark_and_a_dropped_one_has_accepted_nothing() {
     for size in [100, 10_000, MIB] {
         run(async {
             let ((mut stream, peer), message) = (narrow_connection(), pattern(4 * MIB));
             let mut accepted = 0;
+            stream.set_queueing(true);
             let mut write = async |stream: &mut phaseloop::net::TcpStream| {
                 accepted += stream.write(&message[accepted..][..size]).await.unwrap();
             };

@@ -15,6 +15,7 @@ fn after_a_batch_fails_nothing_reports_success() {
         let (mut stream, peer) = connection();
         vanish(peer);
         stream.readable().await?;
+        stream.set_queueing(true);
         stream.write_all(b"accepted, but never sent").await?;
         Phase::Check.next().await;
 
@@ -69,6 +70,7 @@ fn the_hook_hears_of_a_failure_only_if_nobody_else_has() {
             let (mut stream, peer) = connection();
             vanish(peer);
             stream.readable().await?;
+            stream.set_queueing(true);
             stream.write_all(b"lost").await?;
             if is_seen {
                 assert!(stream.flush().await.is_err());

@@ -6,7 +6,8 @@ mod peers;
 
 mod accepting;
 mod back_pressure;
-mod batching;
+#[cfg(target_os = "linux")]
+mod bursts;
 mod connecting;
 mod conversions;
 mod ending;
@@ -15,6 +16,9 @@ mod fairness;
 mod given_up;
 mod halves;
 mod lending;
+mod queueing;
+mod readiness;
 mod reading;
 #[cfg(target_os = "linux")]
 mod send_order;
+mod writing;

@@ -120,8 +120,15 @@ pub(crate) fn read_slowly(mut peer: impl Read, chunk: u64, pause: Duration) -> V
 }
 
 #[track_caller]
-pub(crate) fn assert_reset(mut peer: impl Read) {
-    assert_fails(peer.read_to_end(&mut Vec::new()), ErrorKind::ConnectionReset);
+pub(crate) fn assert_reset(peer: impl Read) {
+    read_until_reset(peer);
+}
+
+#[track_caller]
+pub(crate) fn read_until_reset(mut peer: impl Read) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    assert_fails(peer.read_to_end(&mut bytes), ErrorKind::ConnectionReset);
+    bytes
 }
 
 #[track_caller]

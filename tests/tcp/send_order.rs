@@ -27,6 +27,7 @@ fn a_pass_sends_its_streams_in_first_write_order() {
             let mut cx = Context::from_waker(&waker);
             assert!(Pin::new(peer).poll_read(&mut cx, &mut ReadBuf::new(&mut [0])).is_pending());
         }
+        pairs.iter().for_each(|(ours, _)| ours.set_queueing(true));
         for index in [2, 0, 3, 2, 1, 0] {
             pairs[index].0.try_write(b"x").unwrap();
         }

@@ -26,8 +26,9 @@ pub(crate) fn now() -> Instant {
     reading_at(real_now())
 }
 
+/// The time on the clock of [`real_sleep`](crate::real_sleep), which [`pause`] does not stop.
 #[inline]
-pub(crate) fn real_now() -> Instant {
+pub fn real_now() -> Instant {
     Instant(monotonic::now())
 }
 

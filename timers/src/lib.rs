@@ -13,7 +13,7 @@ mod timeout;
 mod timer;
 mod wheel;
 
-pub use clock::{advance, pause, resume, turn_time, update_turn_time};
+pub use clock::{advance, pause, real_now, resume, turn_time, update_turn_time};
 pub use driver::TimerDriver;
 pub use instant::Instant;
 pub use interval::{Interval, MissedTickBehavior, interval, interval_at};

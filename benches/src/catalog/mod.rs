@@ -91,7 +91,6 @@ pub const GROUPS: &[Group] = &[
     group("timer-handles", own::timer_handles),
     group("fs-poll", own::file_polls),
     group("inspect", own::inspect),
-    group("backend", own::backend),
 ];
 
 /// A case for each size.

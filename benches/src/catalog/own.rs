@@ -2,18 +2,11 @@
 
 use std::fmt::Display;
 use std::io;
-use std::os::unix::process::CommandExt;
-use std::process::Command;
 
-use phaseloop::Backend;
-
-use super::{at_sizes, counted};
 use crate::case::{Case, Entrant, Sides, Target};
 use crate::clients::{echoes, links};
 use crate::driver::{Driver, Unit};
-use crate::runtimes::phaseloop::{echo, observed, run, run_on, tasks};
-use crate::runtimes::tokio;
-use crate::system::make_syscalls_dear;
+use crate::runtimes::phaseloop::{echo, observed, run, tasks};
 
 /// An item may cost half as much again as it does among a tenth as many.
 fn scaling(title: &str, full: Entrant, tenth: Entrant) -> Vec<Case> {
@@ -32,24 +25,11 @@ pub fn file_polls() -> Vec<Case> {
 }
 
 pub fn inspect() -> Vec<Case> {
-    let cases = [
+    vec![
         observation("Spawn 1,000", Driver::job(Unit::Nanos), || tasks::spawn_and_join::<0>(1000)),
         observation("Wake, 500 pairs", Driver::job(Unit::Nanos), || tasks::wake(500, 100)),
         observation("Echo, 64 connections", echoes(links::tcp, 64, 64), || echo::tcp(64)),
-    ];
-    let Some(build) = std::env::var_os("PHASELOOP_BUILD_WITHOUT_HOOKS") else {
-        return cases.into();
-    };
-    let against_that_build = |(index, case): (usize, Case)| {
-        let build = build.clone();
-        let run = move || {
-            Err::<f64, _>(
-                Command::new(&build).args(["--worker", "inspect", &index.to_string(), "0"]).exec(),
-            )
-        };
-        case.against(Entrant::new("no hooks", run), Target::Ratio(1.0 / 1.03))
-    };
-    cases.into_iter().enumerate().map(against_that_build).collect()
+    ]
 }
 
 /// Here a ratio is the factor that observing costs.
@@ -63,30 +43,4 @@ where
     let tracing = Entrant::new("tracing on", move || run(observed::with_tracing(workload())));
     Case::new(format!("{name}, unobserved"), driver, Sides::new(off, timing), Target::None)
         .against(tracing, Target::None)
-}
-
-pub fn backend() -> Vec<Case> {
-    let as_it_is = at_sizes([64, 1000], |connections| {
-        let title = format!("Echo on Backend::Uring, {}", counted(connections, "connection"));
-        let on = |name, backend| Entrant::new(name, move || run_on(backend, echo::tcp(64)));
-        let sides =
-            Sides::new(on("phaseloop", Backend::Uring), on("Backend::Plain", Backend::Plain));
-        Case::new(title, echoes(links::tcp, connections, 64), sides, Target::None)
-    });
-    let with_dear_syscalls = at_sizes([64, 1000], |connections| {
-        let title = format!("Echo with dear system calls, {}", counted(connections, "connection"));
-        let on = |name, backend| {
-            Entrant::new(name, move || {
-                make_syscalls_dear().and_then(|()| run_on(backend, echo::tcp(64)))
-            })
-        };
-        let sides =
-            Sides::new(on("phaseloop", Backend::Auto), on("Backend::Plain", Backend::Plain));
-        let tokio = Entrant::new("tokio", || {
-            make_syscalls_dear().and_then(|()| tokio::run(tokio::echo::tcp(64)))
-        });
-        Case::new(title, echoes(links::tcp, connections, 64), sides, Target::None)
-            .against(tokio, Target::None)
-    });
-    as_it_is.into_iter().chain(with_dear_syscalls).collect()
 }

@@ -9,7 +9,7 @@ mod tokio_style;
 
 use std::io;
 
-use phaseloop::{Backend, Loop};
+use phaseloop::Loop;
 pub use phaseloop_only::*;
 pub use portable::*;
 pub use tokio_style::*;
@@ -58,15 +58,5 @@ mod rt {
 }
 
 pub fn run<T: 'static>(workload: impl Future<Output = io::Result<T>> + 'static) -> io::Result<T> {
-    run_on(Backend::default(), workload)
-}
-
-pub fn run_on<T: 'static>(
-    backend: Backend,
-    workload: impl Future<Output = io::Result<T>> + 'static,
-) -> io::Result<T> {
-    Loop::builder()
-        .backend(backend)
-        .build()?
-        .block_on(async { rt::join(rt::spawn(workload)).await })
+    Loop::new()?.block_on(async { rt::join(rt::spawn(workload)).await })
 }

@@ -26,6 +26,11 @@ pub(super) struct CloseState {
 }
 
 impl Link {
+    /// Starts the close, as a drop of the last owner would.
+    pub fn close(&self) {
+        self.begin_close(Cause::Dropped);
+    }
+
     /// Makes `error` the result of the close, unless an earlier error is.
     pub fn fail(&self, error: io::Error) {
         self.outcome().fail(error);

@@ -30,6 +30,9 @@ pub trait Kind: Any {
         Ok(())
     }
 
+    /// [`Link::task_count`](super::Link::task_count) has fallen by one.
+    fn task_left(&self) {}
+
     /// One line for listings: an address, a path, the bytes queued.
     fn details(&self) -> String {
         String::new()

@@ -27,6 +27,7 @@ pub use kind::{Abort, Cause, Drain, Kind, Patience};
 pub(crate) use link::Life;
 pub use link::Link;
 pub(crate) use scope::Scope;
+pub use scope::is_failing;
 pub(crate) use table::Handles;
 pub use table::internal;
 pub use tick::Tick;

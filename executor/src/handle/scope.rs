@@ -11,13 +11,11 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::rc::Rc;
-use std::task::{Context, Poll};
 
 use super::{Cause, Drain, Kind, Life, Link, Patience, internal};
 use crate::raw::Site;
 use crate::state::state;
 use crate::task::{JoinHandle, Role, Task};
-use crate::waiters::Waiters;
 
 pub(crate) struct Scope {
     serial: u64,
@@ -29,6 +27,14 @@ pub(crate) struct Scope {
     /// The close whose result a panic of the task becomes.
     heir: RefCell<Option<Link>>,
     forced: Cell<bool>,
+    overdue: Cell<bool>,
+}
+
+/// Whether the running code is being unwound by a panic, or cancelled by a deadline.
+pub fn is_failing() -> bool {
+    let is_overdue =
+        |task: Task| task.scope().is_some_and(|it| it.forced.get() || it.overdue.get());
+    std::thread::panicking() || state().tasks.current().is_some_and(is_overdue)
 }
 
 #[derive(Default)]
@@ -36,7 +42,6 @@ pub(super) struct Members {
     awaited: RefCell<BTreeMap<u64, Rc<Scope>>>,
     /// Those that await this handle's close, and so cannot be waited for.
     excused: RefCell<BTreeMap<u64, Excused>>,
-    departures: Waiters,
 }
 
 struct Excused {
@@ -56,6 +61,7 @@ impl Scope {
                 member_of: RefCell::default(),
                 heir: RefCell::default(),
                 forced: Cell::new(false),
+                overdue: Cell::new(false),
             })
         });
         scope.clone()
@@ -110,7 +116,7 @@ impl Scope {
                 let members = &link.ties().members;
                 members.awaited.borrow_mut().remove(&self.serial);
                 members.excused.borrow_mut().remove(&self.serial);
-                members.departures.wake_all();
+                link.kind().inspect(|kind| kind.task_left());
                 link.advance();
             }
         }
@@ -157,26 +163,17 @@ impl Link {
         self.each_task(|task| state().tasks.cancel(task));
     }
 
+    /// [`cancel_tasks`](Self::cancel_tasks), because their time is up. See [`is_failing`].
+    pub fn time_out_tasks(&self) {
+        self.each_task(|task| Scope::of(task).overdue.set(true));
+        self.cancel_tasks();
+    }
+
     /// How many of those are running, or still closing what they dropped.
     pub fn task_count(&self) -> usize {
         let count =
             |members: &Members| members.awaited.borrow().len() + members.excused.borrow().len();
         self.ties_if_any().map_or(0, |ties| count(&ties.members))
-    }
-
-    /// Ready while [`task_count`](Self::task_count) is below `limit`.
-    pub fn poll_fewer_tasks_than(&self, cx: &Context<'_>, limit: usize) -> Poll<()> {
-        if self.task_count() < limit {
-            return Poll::Ready(());
-        }
-        self.ties().members.departures.park(cx.waker());
-        Poll::Pending
-    }
-
-    /// Has those who wait in [`poll_fewer_tasks_than`](Self::poll_fewer_tasks_than) poll again, for
-    /// when their limit has changed.
-    pub fn recheck_task_count(&self) {
-        self.ties().members.departures.wake_all();
     }
 
     #[track_caller]

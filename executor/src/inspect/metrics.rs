@@ -23,7 +23,6 @@ pub(crate) struct Counters {
     wakes: [Cell<u64>; PLACES],
     pub(crate) handles_opened: Cell<u64>,
     pub(crate) handles_closed: Cell<u64>,
-    pub(crate) bytes_queued: Cell<u64>,
 }
 
 impl Counters {
@@ -35,7 +34,6 @@ impl Counters {
             wakes: [const { Cell::new(0) }; PLACES],
             handles_opened: Cell::new(0),
             handles_closed: Cell::new(0),
-            bytes_queued: Cell::new(0),
         }
     }
 
@@ -49,7 +47,7 @@ impl Counters {
 
     pub(crate) fn clear(&self) {
         self.settle();
-        let totals = [&self.handles_opened, &self.handles_closed, &self.bytes_queued];
+        let totals = [&self.handles_opened, &self.handles_closed];
         self.polls.iter().chain(&self.wakes).chain(totals).for_each(|counter| counter.set(0));
     }
 
@@ -164,8 +162,8 @@ pub fn metrics() -> Metrics {
         turns: state.turn.get(),
         handles_opened: counters.handles_opened.get(),
         handles_closed: counters.handles_closed.get(),
-        bytes_queued: counters.bytes_queued.get(),
-        bytes_unsent: state.unsent_bytes.get(),
+        bytes_queued: state.io().queued_bytes().0,
+        bytes_unsent: state.io().queued_bytes().1,
         timing: state.observer.timing(),
         phases: std::array::from_fn(|place| PhaseMetrics {
             polls: counters.polls[place].get(),

@@ -10,7 +10,7 @@ use super::lane::Runnable;
 use crate::key::Key;
 use crate::raw::Site;
 use crate::remote::Message;
-use crate::report::{Panic, contain, copy_error};
+use crate::report::{Panic, contain};
 use crate::state::{current_loop, state};
 use crate::sync::unpoisoned;
 use crate::waiters::Waiter;
@@ -65,18 +65,17 @@ impl<T: Send + 'static> Job<T> {
         site: Site,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Self {
-        let (job, work) = Self::prepare(class, kind, site, work);
+        let (job, work) = Self::unqueued(class, kind, site, work);
         let refused = state().with_pool(|pool| pool.lane(class).submit(work));
         if let Err((work, error)) = refused {
-            work.fail(&error);
+            work.fail(error);
         }
         job
     }
 
     /// Makes a job without queueing it, for a caller that runs several in an order of its own.
-    #[doc(hidden)]
     #[track_caller]
-    pub fn prepare(
+    pub fn unqueued(
         class: JobClass,
         kind: &'static str,
         site: Site,
@@ -94,6 +93,11 @@ impl<T> Job<T> {
     /// Gives up the result, and lets the work run whatever its class. It keeps the loop alive only
     /// if it is a [`JobClass::Change`].
     pub fn detach(mut self) {
+        self.run_even_if_dropped();
+    }
+
+    /// Has a drop act as [`detach`](Self::detach) does.
+    pub fn run_even_if_dropped(&mut self) {
         self.withdraws_on_drop = false;
     }
 
@@ -131,8 +135,8 @@ impl Work {
     }
 
     /// Fails the job, because no thread could be started for it.
-    pub fn fail(self, cause: &io::Error) {
-        self.shared.fail(copy_error(cause));
+    pub fn fail(self, cause: io::Error) {
+        self.shared.fail(cause);
     }
 }
 

@@ -69,7 +69,12 @@ where
     F: FnOnce() -> T + Send + 'static,
     T: Send + 'static,
 {
-    current_loop().flush();
+    let first = current_loop().io().before_blocking_job();
+    let job = || {
+        first.into_iter().for_each(|first| first());
+        job()
+    };
+    crate::flush::flush_now();
     let site = Location::caller();
     let job = Job::spawn(JobClass::Blocking, "spawn_blocking", site, job);
     let withdraw = job.withdrawer();

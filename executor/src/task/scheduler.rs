@@ -141,6 +141,7 @@ impl Scheduler {
             let Some(task) = next else { return };
             if task.queued_in.replace(0) != 0 {
                 self.run(&task);
+                crate::flush::flush_if_due();
             }
         }
         self.leave_over();

@@ -11,11 +11,12 @@ use std::rc::Rc;
 use std::task::{Context, Poll};
 
 use phaseloop_executor::raw::{
-    Cause, Cost, Drain, Handle, Kind, Link, Waiters, handle_methods, spend,
+    Cause, Cost, Drain, Handle, JobClass, Kind, Link, Waiters, handle_methods, spend,
 };
 
 #[cfg(target_os = "linux")]
 use super::inotify::Watch;
+use super::{Barrier, pool::on_pool};
 
 /// With this many events waiting to be taken, the rest become one `Overflow`.
 const MOST_WAITING: usize = 16 << 10;
@@ -68,6 +69,8 @@ struct Subscribed {
 pub(super) struct Inbox {
     link: Link,
     path: PathBuf,
+    /// The device and inode, if it is a folder.
+    folder: Option<(u64, u64)>,
     events: RefCell<VecDeque<FsEvent>>,
     waiters: Waiters,
 }
@@ -80,13 +83,19 @@ impl FsEvents {
     /// If the future is dropped, nothing is watched.
     #[track_caller]
     pub fn start(path: impl AsRef<Path>) -> impl Future<Output = io::Result<Self>> {
-        let (site, path) = (Location::caller(), path.as_ref().to_owned());
+        let site = Location::caller();
         async move {
             crate::reactor::pay_for_a_syscall().await;
+            // An earlier change must not be reported as news.
+            if Barrier::now().is_some() {
+                let paths = [path.as_ref().to_owned()];
+                on_pool(JobClass::Query, "FsEvents", site, paths, |_| Ok(())).await?;
+            }
             let handle = Handle::open("FsEvents", site, |link| Subscribed {
                 inbox: Rc::new(Inbox {
                     link,
-                    path,
+                    path: path.as_ref().to_owned(),
+                    folder: folder_at(path.as_ref()),
                     events: RefCell::default(),
                     waiters: Waiters::new(),
                 }),
@@ -140,6 +149,9 @@ impl futures_core::Stream for FsEvents {
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 impl Inbox {
     pub(super) fn deliver(&self, kind: FsEventKind, entry: Option<&Path>) {
+        if !self.link.is_active() {
+            return;
+        }
         let mut events = self.events.borrow_mut();
         let is_full = events.len() >= MOST_WAITING;
         let (kind, entry) = if is_full { (FsEventKind::Overflow, None) } else { (kind, entry) };
@@ -155,10 +167,23 @@ impl Inbox {
         self.waiters.wake_all();
     }
 
+    /// A folder is not followed, since its entries' paths would be false.
+    pub(super) fn may_have_moved(&self, by_one_above: bool) {
+        if !by_one_above || self.folder.is_some() && folder_at(&self.path) != self.folder {
+            self.deliver(FsEventKind::MovedFrom, None);
+            self.folder.inspect(|_| self.end());
+        }
+    }
+
     pub(super) fn end(&self) {
         self.link.set_active(false);
         self.waiters.wake_all();
     }
+}
+
+fn folder_at(path: &Path) -> Option<(u64, u64)> {
+    use std::os::unix::fs::MetadataExt;
+    path.metadata().ok().filter(|found| found.is_dir()).map(|found| (found.dev(), found.ino()))
 }
 
 impl Kind for Subscribed {

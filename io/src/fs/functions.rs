@@ -1,4 +1,5 @@
-//! The free functions of `std::fs`.
+//! The free functions of `std::fs`. Each future holds its arguments, one of which may be a temporary
+//! file that removes itself when it is dropped.
 
 use std::fs::{self, Metadata, Permissions};
 use std::io;
@@ -7,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use phaseloop_executor::raw::JobClass;
 
-use super::on_pool;
+use super::pool::on_pool;
 
 macro_rules! on_paths {
     ($class:ident, $cancelling:literal; $(
@@ -20,9 +21,11 @@ macro_rules! on_paths {
         #[doc = $cancelling]
         #[track_caller]
         pub fn $name($($path: impl AsRef<Path>),+) -> impl Future<Output = io::Result<$output>> {
-            $(let $path = $path.as_ref().to_owned();)+
-            let kind = concat!("fs::", stringify!($name));
-            on_pool(JobClass::$class, kind, Location::caller(), move || $std($(&$path),+))
+            let (kind, site) = (concat!("fs::", stringify!($name)), Location::caller());
+            async move {
+                let paths = [$($path.as_ref().to_owned()),+];
+                on_pool(JobClass::$class, kind, site, paths, |[$($path),+]| $std($($path),+)).await
+            }
         }
     )*};
 }
@@ -79,10 +82,12 @@ pub fn set_permissions(
     path: impl AsRef<Path>,
     permissions: Permissions,
 ) -> impl Future<Output = io::Result<()>> {
-    let path = path.as_ref().to_owned();
-    on_pool(JobClass::Change, "fs::set_permissions", Location::caller(), move || {
-        fs::set_permissions(&path, permissions.clone())
-    })
+    let site = Location::caller();
+    let set = move |[path]: &[PathBuf; 1]| fs::set_permissions(path, permissions.clone());
+    async move {
+        let paths = [path.as_ref().to_owned()];
+        on_pool(JobClass::Change, "fs::set_permissions", site, paths, set).await
+    }
 }
 
 /// Creates or replaces a file. The result includes that of closing it.
@@ -95,10 +100,14 @@ pub fn write(
     path: impl AsRef<Path>,
     contents: impl AsRef<[u8]>,
 ) -> impl Future<Output = io::Result<()>> {
-    let (path, contents) = (path.as_ref().to_owned(), contents.as_ref().to_owned());
-    on_pool(JobClass::Change, "fs::write", Location::caller(), move || {
-        let mut file = fs::File::create(&path)?;
+    let (site, contents) = (Location::caller(), contents.as_ref().to_owned());
+    let write = move |[path]: &[PathBuf; 1]| {
+        let mut file = fs::File::create(path)?;
         io::Write::write_all(&mut file, &contents)?;
         crate::sys::close(file.into())
-    })
+    };
+    async move {
+        let paths = [path.as_ref().to_owned()];
+        on_pool(JobClass::Change, "fs::write", site, paths, write).await
+    }
 }

@@ -4,18 +4,19 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::io;
-use std::mem::MaybeUninit;
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use phaseloop_executor::raw::{Drain, Job, JobClass, Site};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
 use super::FsEventKind;
 use super::events::Inbox;
-use crate::reactor::{Direction, Interest, Observer, Ready, Source, making_room, reactor};
+use crate::eviction::making_room;
+use crate::reactor::{Direction, EventHandler, Interest, Ready, Source};
 
 const KINDS: [(ReadFlags, FsEventKind); 6] = [
     (ReadFlags::CREATE, FsEventKind::Created),
@@ -26,44 +27,56 @@ const KINDS: [(ReadFlags, FsEventKind); 6] = [
     (ReadFlags::MOVED_TO, FsEventKind::MovedTo),
 ];
 
-pub(crate) struct Inotify {
+thread_local! {
+    static THIS_LOOPS: ManuallyDrop<RefCell<Weak<Inotify>>> =
+        const { ManuallyDrop::new(RefCell::new(Weak::new())) };
+}
+
+pub(super) fn clear() {
+    THIS_LOOPS.with(|inotify| inotify.take());
+}
+
+struct Inotify {
     source: Rc<Source>,
     /// By watch descriptor, of which the kernel has one for each file however often it is added.
-    inboxes: RefCell<BTreeMap<i32, Vec<Rc<Inbox>>>>,
+    inboxes: RefCell<BTreeMap<i32, Vec<Subscriber>>>,
 }
 
 /// A watch descriptor, what happened, and the entry that it happened to.
 type Event = (i32, ReadFlags, Option<Box<Path>>);
 
-/// One handle's share in a watch.
+/// One handle's share in the watches on its path, and on the folders above, whose moving would make
+/// that path false.
 pub(super) struct Watch {
     inotify: Rc<Inotify>,
-    descriptor: i32,
+    descriptors: Vec<i32>,
     inbox: Rc<Inbox>,
 }
 
 impl Watch {
     pub(super) fn start(path: &Path, inbox: &Rc<Inbox>) -> io::Result<Self> {
-        let existing = reactor().inotify.borrow().upgrade();
+        let existing = THIS_LOOPS.with(|inotify| inotify.borrow().upgrade());
         let inotify = existing.map_or_else(Inotify::open, Ok)?;
         let wanted = KINDS.iter().fold(0, |wanted, (flags, _)| wanted | flags.bits());
-        let descriptor = inotify.source.with_fd(|fd| {
-            match inotify::add_watch(fd, path, WatchFlags::from_bits_retain(wanted)) {
-                Err(rustix::io::Errno::NOSPC) => {
-                    Err(io::Error::other("the limit fs.inotify.max_user_watches has been reached"))
-                }
-                added => Ok(added?),
-            }
-        })?;
-        inotify.inboxes.borrow_mut().entry(descriptor).or_default().push(inbox.clone());
-        Ok(Self { inotify, descriptor, inbox: inbox.clone() })
+        let own = inotify.add(path, WatchFlags::from_bits_retain(wanted))?;
+        let mut descriptors = vec![own];
+        let real = std::fs::canonicalize(path).unwrap_or_default();
+        let above = real.ancestors().skip(1).chain(path.ancestors().skip(1));
+        // One that we may not read cannot be watched.
+        descriptors.extend(above.filter_map(|it| inotify.add(it, WatchFlags::MOVE_SELF).ok()));
+        for descriptor in &descriptors {
+            let subscriber = Subscriber { inbox: inbox.clone(), is_above: *descriptor != own };
+            inotify.inboxes.borrow_mut().entry(*descriptor).or_default().push(subscriber);
+        }
+        Ok(Self { inotify, descriptors, inbox: inbox.clone() })
     }
 
     pub(super) fn stop(self, site: Site) -> Drain {
-        let Self { inotify, descriptor, inbox } = self;
+        let Self { inotify, descriptors, inbox } = self;
         let mut inboxes = inotify.inboxes.borrow_mut();
-        if let Some(sharing) = inboxes.get_mut(&descriptor) {
-            sharing.retain(|other| !Rc::ptr_eq(other, &inbox));
+        for descriptor in descriptors {
+            let Some(sharing) = inboxes.get_mut(&descriptor) else { continue };
+            sharing.retain(|other| !Rc::ptr_eq(&other.inbox, &inbox));
             if sharing.is_empty() {
                 inboxes.remove(&descriptor);
                 // This fails only if the kernel has removed it already.
@@ -72,7 +85,7 @@ impl Watch {
         }
         drop(inboxes);
         // Closing an instance takes the kernel milliseconds, so the last handle does it on the pool.
-        match Rc::into_inner(inotify).and_then(|last| last.source.release()) {
+        match Rc::into_inner(inotify).and_then(|last| last.source.release().ok()) {
             Some(fd) => {
                 Drain::later(Job::spawn(JobClass::Change, "FsEvents::close", site, || drop(fd)))
             }
@@ -81,14 +94,31 @@ impl Watch {
     }
 }
 
+#[derive(Clone)]
+struct Subscriber {
+    inbox: Rc<Inbox>,
+    is_above: bool,
+}
+
 impl Inotify {
     fn open() -> io::Result<Rc<Self>> {
         let fd = making_room(|| Ok(inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?))?;
         let inotify = Rc::new(Self { source: Source::new(fd), inboxes: RefCell::default() });
-        inotify.source.set_observer(&inotify);
+        inotify.source.set_handler(&inotify);
         inotify.source.watch(Interest::READABLE)?;
-        reactor().inotify.replace(Rc::downgrade(&inotify));
+        THIS_LOOPS.with(|slot| slot.replace(Rc::downgrade(&inotify)));
         Ok(inotify)
+    }
+
+    fn add(&self, path: &Path, events: WatchFlags) -> io::Result<i32> {
+        self.source.with_fd(|fd| {
+            match inotify::add_watch(fd, path, events | WatchFlags::MASK_ADD) {
+                Err(rustix::io::Errno::NOSPC) => {
+                    Err(io::Error::other("the limit fs.inotify.max_user_watches has been reached"))
+                }
+                added => Ok(added?),
+            }
+        })
     }
 
     /// One buffer's worth, so that a storm of events cannot hold the loop here.
@@ -107,22 +137,30 @@ impl Inotify {
     fn deliver(&self, descriptor: i32, flags: ReadFlags, entry: Option<&Path>) {
         if flags.contains(ReadFlags::QUEUE_OVERFLOW) {
             let all: Vec<_> = self.inboxes.borrow().values().flatten().cloned().collect();
-            all.iter().for_each(|inbox| inbox.deliver(FsEventKind::Overflow, None));
+            all.iter().for_each(|it| it.inbox.deliver(FsEventKind::Overflow, None));
         } else if flags.contains(ReadFlags::IGNORED) {
             let ended = self.inboxes.borrow_mut().remove(&descriptor);
-            ended.iter().flatten().for_each(|inbox| inbox.end());
+            ended.iter().flatten().filter(|it| !it.is_above).for_each(|it| it.inbox.end());
         } else if let Some((_, kind)) = KINDS.iter().find(|(of_kind, _)| flags.intersects(*of_kind))
         {
             let sharing = self.inboxes.borrow().get(&descriptor).cloned();
-            sharing.iter().flatten().for_each(|inbox| inbox.deliver(*kind, entry));
+            for Subscriber { inbox, is_above } in sharing.into_iter().flatten() {
+                match (flags.contains(ReadFlags::MOVE_SELF), is_above) {
+                    (true, _) => inbox.may_have_moved(is_above),
+                    (false, false) => inbox.deliver(*kind, entry),
+                    (false, true) => {}
+                }
+            }
         }
     }
 }
 
-impl Observer for Inotify {
+impl EventHandler for Inotify {
     fn on_ready(self: Rc<Self>, _: Ready) -> Interest {
-        for (descriptor, flags, entry) in
-            self.source.try_io(Direction::Read, Self::read).unwrap_or_default()
+        for (descriptor, flags, entry) in self
+            .source
+            .try_io(Direction::Read, || self.source.with_fd(Self::read))
+            .unwrap_or_default()
         {
             self.deliver(descriptor, flags, entry.as_deref());
         }
@@ -132,6 +170,6 @@ impl Observer for Inotify {
 
 impl Drop for Inotify {
     fn drop(&mut self) {
-        self.source.close();
+        drop(self.source.close());
     }
 }

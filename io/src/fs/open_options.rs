@@ -3,12 +3,13 @@
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::panic::Location;
 use std::path::Path;
-use std::sync::Arc;
 use std::{fs, io};
 
 use phaseloop_executor::raw::JobClass;
 
-use super::{File, on_pool};
+use super::File;
+use super::backlog::FileId;
+use super::pool::on_pool;
 
 /// How to open a file: [`std::fs::OpenOptions`].
 #[derive(Clone, Debug)]
@@ -61,12 +62,17 @@ impl OpenOptions {
     /// If the future is dropped the file may still be created or emptied, and is then closed.
     #[track_caller]
     pub fn open<P: AsRef<Path>>(&self, path: P) -> impl Future<Output = io::Result<File>> + use<P> {
-        let (site, options, path) =
-            (Location::caller(), self.std.clone(), Arc::<Path>::from(path.as_ref()));
+        let (site, options) = (Location::caller(), self.std.clone());
         let class = if self.may_change { JobClass::Change } else { JobClass::Query };
-        let at = path.clone();
-        let opening = on_pool(class, "fs::open", site, move || options.open(&at));
-        async move { Ok(File::adopt(site, opening.await?, Some(path))) }
+        async move {
+            let owned = path.as_ref().to_owned();
+            let opening = on_pool(class, "fs::open", site, [owned.clone()], move |[path]| {
+                let file = options.open(path)?;
+                Ok((FileId::of(&file.metadata()?), file))
+            });
+            let (id, file) = opening.await?;
+            Ok(File::adopt(site, file, id, Some(owned)))
+        }
     }
 }
 
@@ -114,10 +120,14 @@ impl DirBuilder {
     /// Once it has been polled, it runs to its end.
     #[track_caller]
     pub fn create<P: AsRef<Path>>(&self, path: P) -> impl Future<Output = io::Result<()>> + use<P> {
-        let (mut builder, path) = (fs::DirBuilder::new(), path.as_ref().to_owned());
+        let (site, mut builder) = (Location::caller(), fs::DirBuilder::new());
         builder.recursive(self.recursive).mode(self.mode.unwrap_or(0o777));
-        on_pool(JobClass::Change, "fs::create_dir", Location::caller(), move || {
-            builder.create(&path)
-        })
+        async move {
+            let paths = [path.as_ref().to_owned()];
+            on_pool(JobClass::Change, "fs::create_dir", site, paths, move |[path]| {
+                builder.create(path)
+            })
+            .await
+        }
     }
 }

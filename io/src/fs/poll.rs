@@ -10,7 +10,6 @@ use std::panic::Location;
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::rc::{Rc, Weak};
-use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -19,7 +18,7 @@ use phaseloop_executor::raw::{
 };
 use phaseloop_timers::{Instant, Timer};
 
-use super::on_pool;
+use super::pool::on_pool;
 
 /// With this many changes waiting to be taken, no more stats are made until one is.
 const MOST_WAITING: usize = 64;
@@ -45,7 +44,7 @@ pub struct Change {
 
 struct Poller {
     link: Link,
-    path: Arc<Path>,
+    path: PathBuf,
     interval: Duration,
     /// The timer of the present run. A run that finds its own gone has been stopped.
     timer: RefCell<Option<Rc<Timer>>>,
@@ -67,11 +66,11 @@ impl FsPoll {
         path: impl AsRef<Path>,
         interval: Duration,
     ) -> impl Future<Output = io::Result<Self>> {
-        let (site, path) = (Location::caller(), Arc::<Path>::from(path.as_ref()));
+        let site = Location::caller();
         async move {
             let handle = Handle::open("FsPoll", site, |link| Poller {
                 link,
-                path,
+                path: path.as_ref().to_owned(),
                 interval: interval.max(SHORTEST_INTERVAL),
                 timer: RefCell::default(),
                 last_good: RefCell::default(),
@@ -111,7 +110,7 @@ impl FsPoll {
     /// The path that is watched.
     #[track_caller]
     pub fn path(&self) -> PathBuf {
-        self.handle.local().path.to_path_buf()
+        self.handle.local().path.clone()
     }
 }
 
@@ -157,7 +156,8 @@ impl Poller {
         let issued = Instant::now();
         if self.changes.borrow().len() < MOST_WAITING {
             let (site, path) = (self.link.site(), self.path.clone());
-            let stat = on_pool(JobClass::Query, "FsPoll", site, move || fs::metadata(&path)).await;
+            let stat =
+                on_pool(JobClass::Query, "FsPoll", site, [path], |[it]| fs::metadata(it)).await;
             timer.upgrade()?;
             self.record(stat);
         }

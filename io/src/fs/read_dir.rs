@@ -13,7 +13,8 @@ use std::{fs, io};
 
 use phaseloop_executor::raw::{Cost, Job, JobClass, Site, spend};
 
-use super::{on_pool, poll_slot};
+use super::poll_slot;
+use super::pool::on_pool;
 
 /// How many entries one trip to the pool brings.
 const BATCH: usize = 512;
@@ -25,10 +26,13 @@ const BATCH: usize = 512;
 /// Dropping the future abandons it.
 #[track_caller]
 pub fn read_dir(path: impl AsRef<Path>) -> impl Future<Output = io::Result<ReadDir>> {
-    let (site, path) = (Location::caller(), path.as_ref().to_owned());
-    on_pool(JobClass::Query, "fs::read_dir", site, move || {
-        Ok(ReadDir { batch: Batch::read(fs::read_dir(&path)?), next: None, site })
-    })
+    let site = Location::caller();
+    async move {
+        let paths = [path.as_ref().to_owned()];
+        let open = |[path]: &[PathBuf; 1]| fs::read_dir(path).map(Batch::read);
+        let batch = on_pool(JobClass::Query, "fs::read_dir", site, paths, open).await?;
+        Ok(ReadDir { batch, next: None, site })
+    }
 }
 
 /// The entries of a directory, and a `Stream` of them.
@@ -117,8 +121,10 @@ impl DirEntry {
     /// Dropping the future abandons it.
     #[track_caller]
     pub fn metadata(&self) -> impl Future<Output = io::Result<fs::Metadata>> + use<> {
-        let entry = self.std.clone();
-        on_pool(JobClass::Query, "fs::metadata", Location::caller(), move || entry.metadata())
+        let (entry, paths) = (self.std.clone(), [self.path()]);
+        on_pool(JobClass::Query, "fs::metadata", Location::caller(), paths, move |_| {
+            entry.metadata()
+        })
     }
 
     /// What it is, without following a link. The listing has nearly always said already.

@@ -2,9 +2,13 @@
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, SocketAddrV6};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net as unix;
 use std::panic::Location;
+use std::path::Path;
 
 use phaseloop_executor::raw::{Job, JobClass, Site};
+use socket2::SockAddr;
 
 use sealed::{Sealed, Target};
 
@@ -91,7 +95,7 @@ impl<T: Sealed + ?Sized> Sealed for &T {
 }
 
 impl Target {
-    async fn resolve(self, site: Site) -> io::Result<Vec<SocketAddr>> {
+    pub(super) async fn resolve(self, site: Site) -> io::Result<Vec<SocketAddr>> {
         use std::net::ToSocketAddrs as _;
         crate::reactor::pay_for_a_syscall().await;
         let (name, port) = match self {
@@ -112,29 +116,51 @@ impl Target {
     pub(super) async fn first(self, site: Site) -> io::Result<SocketAddr> {
         match self {
             Self::One(address) => Ok(address),
-            other => other.try_each(site, |address| std::future::ready(Ok(address))).await,
+            other => other.try_each(site, Ok).await,
         }
     }
 
     /// Tries each address in turn, and gives the first success or the last error.
-    pub(super) async fn try_each<T, F>(
+    pub(super) async fn try_each<T>(
         self,
         site: Site,
-        mut attempt: impl FnMut(SocketAddr) -> F,
-    ) -> io::Result<T>
-    where
-        F: Future<Output = io::Result<T>>,
-    {
-        let mut last_error = None;
+        mut attempt: impl FnMut(SocketAddr) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let mut result = Err(no_address());
         for address in self.resolve(site).await? {
-            match attempt(address).await {
-                Ok(value) => return Ok(value),
-                Err(error) => last_error = Some(error),
-            }
+            result = result.or_else(|_| attempt(address));
         }
-        Err(last_error.unwrap_or_else(|| {
-            io::Error::new(io::ErrorKind::InvalidInput, "there is no address to try")
-        }))
+        result
+    }
+}
+
+pub(super) fn no_address() -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidInput, "there is no address to try")
+}
+
+pub(super) fn to_ip(address: SockAddr) -> io::Result<SocketAddr> {
+    address.as_socket().ok_or_else(|| io::Error::other("this is not an IP socket"))
+}
+
+pub(super) fn to_unix(address: SockAddr) -> io::Result<unix::SocketAddr> {
+    #[cfg(target_os = "linux")]
+    if let Some(name) = address.as_abstract_namespace() {
+        use std::os::linux::net::SocketAddrExt;
+        return unix::SocketAddr::from_abstract_name(name);
+    }
+    unix::SocketAddr::from_pathname(address.as_pathname().unwrap_or(Path::new("")))
+}
+
+/// The address of a Unix socket: a path, or after a zero byte, an abstract name.
+pub(super) fn from_path(path: &Path) -> io::Result<SockAddr> {
+    let refuse = |why| Err(io::Error::new(io::ErrorKind::InvalidInput, why));
+    match path.as_os_str().as_bytes() {
+        // Linux would make up a name for the one, and use only the start of the other.
+        [] => refuse("a socket's path cannot be empty"),
+        [1..=u8::MAX, rest @ ..] if rest.contains(&0) => {
+            refuse("a socket's path cannot have a zero byte in it")
+        }
+        _ => SockAddr::unix(path),
     }
 }
 

@@ -1,74 +1,150 @@
 //! The methods that UDP and Unix datagram sockets have in common.
 
-use std::io;
+use std::io::{self, IoSlice};
+use std::task::{Context, Poll, ready};
 
-use bytes::BufMut;
+use phaseloop_executor::raw::{Cost, spend};
+use socket2::SockAddr;
 use tokio::io::ReadBuf;
 
-/// Receives into the room that `buf` has, through `receive`, which needs that room initialised.
-pub(super) fn append_to<A>(
-    buf: &mut impl BufMut,
-    receive: impl FnOnce(&mut [u8]) -> io::Result<(usize, A)>,
-) -> io::Result<(usize, A)> {
-    let mut room = vec![0; buf.chunk_mut().len()];
-    receive(&mut room).inspect(|(count, _)| buf.put_slice(&room[..*count]))
+use super::connect::RETRY_AFTER;
+use super::endpoint::{Endpoint, EndpointHandle};
+use crate::reactor::{Direction, Interest, Ready};
+use crate::socket::Socket;
+
+impl EndpointHandle {
+    #[inline]
+    pub(super) fn poll_io<T>(
+        &self,
+        cx: &Context<'_>,
+        direction: Direction,
+        mut call: impl FnMut(&Socket) -> io::Result<T>,
+    ) -> Poll<io::Result<T>> {
+        let socket = self.socket()?;
+        socket.source.poll_io(cx, direction, || call(&socket))
+    }
+
+    #[inline]
+    pub(super) fn try_now<T>(
+        &self,
+        direction: Direction,
+        mut call: impl FnMut(&Socket) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let socket = self.socket()?;
+        socket.source.try_io(direction, || call(&socket))
+    }
+
+    #[inline]
+    pub(super) fn poll_recv_from(
+        &self,
+        cx: &Context<'_>,
+        buf: &mut ReadBuf<'_>,
+        peek: bool,
+    ) -> Poll<io::Result<(usize, SockAddr)>> {
+        self.poll_io(cx, Direction::Read, |socket| socket.recv_from(buf, peek))
+    }
+
+    #[inline]
+    pub(super) fn try_recv_from(
+        &self,
+        buf: &mut ReadBuf<'_>,
+        peek: bool,
+    ) -> io::Result<(usize, SockAddr)> {
+        self.try_now(Direction::Read, |socket| socket.recv_from(buf, peek))
+    }
+
+    /// The kernel calls a socket writable only while it is mostly empty, so until a send would block
+    /// we go by that instead.
+    pub(super) fn poll_ready(
+        &self,
+        cx: &Context<'_>,
+        interest: Interest,
+    ) -> Poll<io::Result<Ready>> {
+        let endpoint = self.handle.get()?;
+        let source = &endpoint.socket.source;
+        if interest.is_writable() && endpoint.backoff.poll(cx).is_pending() {
+            let rest = interest.remove(Interest::WRITABLE);
+            return rest.map_or(Poll::Pending, |rest| source.poll_ready(cx, rest));
+        }
+        if interest.is_writable() && source.may_be_ready(Direction::Write) {
+            return spend(cx, Cost::Check).map(|()| Ok(Ready::WRITABLE));
+        }
+        source.poll_ready(cx, interest)
+    }
+
+    #[inline]
+    pub(super) fn try_send(&self, bytes: &[u8], peer: Option<&SockAddr>) -> io::Result<usize> {
+        let endpoint = self.handle.get()?;
+        let Endpoint { socket, backoff, .. } = &*endpoint;
+        let sent = socket.source.try_io(Direction::Write, || send(socket, bytes, peer));
+        // Our being writable says nothing of whether that receiver has room.
+        let gets_no_event = peer.map_or(!cfg!(target_os = "linux"), SockAddr::is_unix);
+        if gets_no_event && !socket.source.may_be_ready(Direction::Write) {
+            socket.source.forget_readiness(Direction::Write);
+            backoff.start(RETRY_AFTER);
+        }
+        sent
+    }
+
+    #[inline]
+    pub(super) fn poll_send(
+        &self,
+        cx: &Context<'_>,
+        bytes: &[u8],
+        peer: Option<&SockAddr>,
+    ) -> Poll<io::Result<usize>> {
+        loop {
+            ready!(self.poll_ready(cx, Interest::WRITABLE))?;
+            ready!(spend(cx, Cost::Syscall));
+            match self.try_send(bytes, peer) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                sent => return Poll::Ready(sent),
+            }
+        }
+    }
 }
 
-/// Likewise for a `ReadBuf`, which keeps the count itself.
-pub(super) fn fill<A>(
-    buf: &mut ReadBuf<'_>,
-    receive: impl FnOnce(&mut [u8]) -> io::Result<(usize, A)>,
-) -> io::Result<A> {
-    let (count, sender) = receive(buf.initialize_unfilled())?;
-    buf.advance(count);
-    Ok(sender)
+#[inline]
+fn send(socket: &Socket, bytes: &[u8], peer: Option<&SockAddr>) -> io::Result<usize> {
+    let sent = match peer {
+        Some(peer) => socket.send_to(bytes, peer),
+        None => socket.send(&[IoSlice::new(bytes)], false),
+    };
+    sent.map_err(|error| as_on_linux(error, cfg!(target_os = "linux")))
 }
 
-/// For a type whose field `socket` is a `Socket`.
+/// macOS says ENOBUFS for a receiver that is full.
+fn as_on_linux(error: io::Error, is_linux: bool) -> io::Error {
+    match error.raw_os_error() {
+        Some(libc::ENOBUFS) if !is_linux => io::ErrorKind::WouldBlock.into(),
+        _ => error,
+    }
+}
+
+#[test]
+fn elsewhere_a_full_receiver_makes_a_send_wait() {
+    let kind = |is_linux| as_on_linux(rustix::io::Errno::NOBUFS.into(), is_linux).kind();
+    assert!(kind(false) == io::ErrorKind::WouldBlock && kind(true) != io::ErrorKind::WouldBlock);
+}
+
+/// For a type with a field `endpoint`.
 macro_rules! datagram_socket {
-    ($type:ident, $std:ty, $address:ty) => {
+    ($type:ident, $std:ty, $convert:path => $address:ty) => {
         impl $type {
             /// Takes over a socket, and makes it non-blocking.
             #[track_caller]
             pub fn from_std(socket: $std) -> io::Result<Self> {
-                Self::adopt(Location::caller(), socket)
+                Ok(Self::open(Location::caller(), Socket::adopt(socket)?))
             }
 
             #[track_caller]
-            fn adopt(site: phaseloop_executor::raw::Site, socket: $std) -> io::Result<Self> {
-                socket.set_nonblocking(true)?;
-                Ok(Self { socket: Socket::datagram(stringify!($type), site, socket) })
+            pub(super) fn open(site: phaseloop_executor::raw::Site, socket: Socket) -> Self {
+                Self { endpoint: EndpointHandle::datagram(stringify!($type), site, socket) }
             }
 
             /// Gives up the socket, which stays non-blocking.
             pub fn into_std(self) -> io::Result<$std> {
-                self.socket.into_fd().map(Into::into)
-            }
-
-            /// Does one of std's operations, waiting as often as it would block.
-            async fn io<T>(
-                &self,
-                direction: Direction,
-                mut operation: impl FnMut(&$std) -> io::Result<T>,
-            ) -> io::Result<T> {
-                poll_fn(|cx| self.poll_io(cx, direction, &mut operation)).await
-            }
-
-            fn poll_io<T>(
-                &self,
-                cx: &Context<'_>,
-                direction: Direction,
-                mut operation: impl FnMut(&$std) -> io::Result<T>,
-            ) -> Poll<io::Result<T>> {
-                self.socket.poll_io(cx, direction, |fd| view(fd, &mut operation))
-            }
-
-            fn try_now<T>(
-                &self,
-                direction: Direction,
-                mut operation: impl FnMut(&$std) -> io::Result<T>,
-            ) -> io::Result<T> {
-                self.socket.try_io(direction, |fd| view(fd, &mut operation))
+                self.endpoint.release().map(Into::into)
             }
 
             /// Sends a datagram to the connected peer.
@@ -77,7 +153,7 @@ macro_rules! datagram_socket {
             ///
             /// If the future is dropped, nothing has been sent.
             pub async fn send(&self, bytes: &[u8]) -> io::Result<usize> {
-                self.io(Direction::Write, |socket| socket.send(bytes)).await
+                poll_fn(|cx| self.poll_send(cx, bytes)).await
             }
 
             /// Receives a datagram. What does not fit in `buf` is cut off.
@@ -86,32 +162,32 @@ macro_rules! datagram_socket {
             ///
             /// If the future is dropped, nothing has been received.
             pub async fn recv(&self, buf: &mut [u8]) -> io::Result<usize> {
-                self.io(Direction::Read, |socket| socket.recv(buf)).await
+                self.recv_buf(&mut &mut *buf).await
             }
 
             /// [`recv`](Self::recv), with the sender's address. It is as safe to cancel.
             pub async fn recv_from(&self, buf: &mut [u8]) -> io::Result<(usize, $address)> {
-                self.io(Direction::Read, |socket| socket.recv_from(buf)).await
+                self.recv_buf_from(&mut &mut *buf).await
             }
 
             /// [`send`](Self::send) now, or `WouldBlock`.
             pub fn try_send(&self, bytes: &[u8]) -> io::Result<usize> {
-                self.try_now(Direction::Write, |socket| socket.send(bytes))
+                self.endpoint.try_send(bytes, None)
             }
 
             /// [`recv`](Self::recv) now, or `WouldBlock`.
             pub fn try_recv(&self, buf: &mut [u8]) -> io::Result<usize> {
-                self.try_now(Direction::Read, |socket| socket.recv(buf))
+                self.try_recv_buf(&mut &mut *buf)
             }
 
             /// [`recv_from`](Self::recv_from) now, or `WouldBlock`.
             pub fn try_recv_from(&self, buf: &mut [u8]) -> io::Result<(usize, $address)> {
-                self.try_now(Direction::Read, |socket| socket.recv_from(buf))
+                self.try_recv_buf_from(&mut &mut *buf)
             }
 
             /// [`send`](Self::send), for a future written by hand.
             pub fn poll_send(&self, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-                self.poll_io(cx, Direction::Write, |socket| socket.send(bytes))
+                self.endpoint.poll_send(cx, bytes, None)
             }
 
             /// [`recv`](Self::recv), for a future written by hand.
@@ -120,7 +196,7 @@ macro_rules! datagram_socket {
                 cx: &mut Context<'_>,
                 buf: &mut ReadBuf<'_>,
             ) -> Poll<io::Result<()>> {
-                self.poll_recv_from(cx, buf).map_ok(drop)
+                self.endpoint.poll_io(cx, Direction::Read, |it| it.recv(buf, false).map(drop))
             }
 
             /// [`recv_from`](Self::recv_from), for a future written by hand.
@@ -129,12 +205,13 @@ macro_rules! datagram_socket {
                 cx: &mut Context<'_>,
                 buf: &mut ReadBuf<'_>,
             ) -> Poll<io::Result<$address>> {
-                self.poll_io(cx, Direction::Read, |socket| fill(buf, |room| socket.recv_from(room)))
+                self.endpoint.poll_recv_from(cx, buf, false)?.map(|(_, sender)| $convert(sender))
             }
 
             /// [`recv`](Self::recv), into the spare capacity of `buf`. It is as safe to cancel.
             pub async fn recv_buf<B: BufMut>(&self, buf: &mut B) -> io::Result<usize> {
-                Ok(self.recv_buf_from(buf).await?.0)
+                let mut receive = |it: &Socket| append(buf, |room| it.recv(room, false));
+                poll_fn(|cx| self.endpoint.poll_io(cx, Direction::Read, &mut receive)).await
             }
 
             /// [`recv_buf`](Self::recv_buf), with the sender's address. It is as safe to cancel.
@@ -142,12 +219,15 @@ macro_rules! datagram_socket {
                 &self,
                 buf: &mut B,
             ) -> io::Result<(usize, $address)> {
-                self.io(Direction::Read, |it| append_to(buf, |room| it.recv_from(room))).await
+                let (count, sender) =
+                    poll_fn(|cx| append(buf, |room| self.endpoint.poll_recv_from(cx, room, false)))
+                        .await?;
+                Ok((count, $convert(sender)?))
             }
 
             /// [`recv_buf`](Self::recv_buf) now, or `WouldBlock`.
             pub fn try_recv_buf<B: BufMut>(&self, buf: &mut B) -> io::Result<usize> {
-                Ok(self.try_recv_buf_from(buf)?.0)
+                self.endpoint.try_now(Direction::Read, |it| append(buf, |room| it.recv(room, false)))
             }
 
             /// [`recv_buf_from`](Self::recv_buf_from) now, or `WouldBlock`.
@@ -155,7 +235,8 @@ macro_rules! datagram_socket {
                 &self,
                 buf: &mut B,
             ) -> io::Result<(usize, $address)> {
-                append_to(buf, |room| self.try_recv_from(room))
+                let (count, sender) = append(buf, |room| self.endpoint.try_recv_from(room, false))?;
+                Ok((count, $convert(sender)?))
             }
 
             /// Makes a system call of your own on the socket. If that gives `WouldBlock`, the socket
@@ -165,7 +246,7 @@ macro_rules! datagram_socket {
                 interest: Interest,
                 operation: impl FnOnce() -> io::Result<R>,
             ) -> io::Result<R> {
-                self.socket.try_custom_io(interest, operation)
+                self.endpoint.socket()?.source.try_custom_io(interest, operation)
             }
 
             /// [`try_io`](Self::try_io), waiting as often as it would block. It is as safe to cancel
@@ -176,7 +257,7 @@ macro_rules! datagram_socket {
                 mut operation: impl FnMut() -> io::Result<R>,
             ) -> io::Result<R> {
                 loop {
-                    self.ready(interest).await?;
+                    poll_fn(|cx| self.endpoint.poll_ready(cx, interest)).await?;
                     match self.try_io(interest, &mut operation) {
                         Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                         result => return result,
@@ -190,37 +271,43 @@ macro_rules! datagram_socket {
             ///
             /// Loses nothing.
             pub async fn ready(&self, interest: Interest) -> io::Result<$crate::Ready> {
-                poll_fn(|cx| self.socket.poll_ready(cx, interest)).await
+                let ready = poll_fn(|cx| self.endpoint.poll_ready(cx, interest)).await?;
+                Ok(self.endpoint.socket()?.source.in_detail(ready, interest))
             }
 
             /// [`ready`](Self::ready) for reading. It is as safe to cancel.
             pub async fn readable(&self) -> io::Result<()> {
-                self.ready(Interest::READABLE).await.map(drop)
+                poll_fn(|cx| self.poll_recv_ready(cx)).await
             }
 
             /// [`ready`](Self::ready) for writing. It is as safe to cancel.
             pub async fn writable(&self) -> io::Result<()> {
-                self.ready(Interest::WRITABLE).await.map(drop)
+                poll_fn(|cx| self.poll_send_ready(cx)).await
             }
 
             /// [`readable`](Self::readable), for a future written by hand.
             pub fn poll_recv_ready(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-                self.socket.poll_ready(cx, Interest::READABLE).map_ok(drop)
+                self.endpoint.poll_ready(cx, Interest::READABLE).map_ok(drop)
             }
 
             /// [`writable`](Self::writable), for a future written by hand.
             pub fn poll_send_ready(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-                self.socket.poll_ready(cx, Interest::WRITABLE).map_ok(drop)
+                self.endpoint.poll_ready(cx, Interest::WRITABLE).map_ok(drop)
             }
 
-            forward! {
-                socket as $std;
-                /// The address that it is bound to.
-                fn local_addr() -> $address;
-                /// The address that it is connected to.
-                fn peer_addr() -> $address;
-                /// Takes the socket's pending error.
-                fn take_error() -> Option<io::Error>;
+            /// The address that it is bound to.
+            pub fn local_addr(&self) -> io::Result<$address> {
+                $convert(self.endpoint.socket()?.local_addr()?)
+            }
+
+            /// The address that it is connected to.
+            pub fn peer_addr(&self) -> io::Result<$address> {
+                $convert(self.endpoint.socket()?.peer_addr()?)
+            }
+
+            /// Takes the socket's pending error.
+            pub fn take_error(&self) -> io::Result<Option<io::Error>> {
+                self.endpoint.socket()?.take_error()
             }
         }
 
@@ -235,10 +322,10 @@ macro_rules! datagram_socket {
 
         phaseloop_executor::raw::handle_methods! {
             /// Closes the socket. Nothing is ever queued, so there is nothing to wait for.
-            impl $type => socket.handle, close: |this| this.socket.close()
+            impl $type => endpoint.handle, close: |this| this.endpoint.close()
         }
 
-        $crate::stream::impl_descriptor!([] $type => socket);
+        $crate::reactor::impl_as_fd!([] $type => endpoint);
     };
 }
 

@@ -1,57 +1,228 @@
 //! The two halves of a split stream.
 
 use std::fmt;
+use std::future::poll_fn;
+use std::io::{self, IoSlice, IoSliceMut};
 use std::marker::PhantomData;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use bytes::BufMut;
+use phaseloop_executor::Closing;
+use phaseloop_executor::raw::{handle_methods, is_failing};
+use tokio::io::ReadBuf;
 
 use super::TcpStream;
-use super::stream_methods::{closing_methods, reading_methods, writing_methods};
-use crate::stream::{StreamEnd, impl_read, impl_write};
+use crate::input::Input;
+use crate::reactor::{Interest, impl_as_fd};
+use crate::stream::{Ending, StreamHandle};
+use crate::traits::{impl_read, impl_write};
 
 /// The reading half of a stream `S`. The socket closes when both halves have been dropped, or when
 /// either is closed.
 pub struct OwnedReadHalf<S = TcpStream> {
-    pub(super) end: StreamEnd,
+    pub(super) input: Input,
+    pub(super) stream: StreamHandle,
     whole: PhantomData<fn() -> S>,
 }
 
-/// The writing half of a stream `S`. Dropping it sends what is queued, and then the FIN.
+/// The writing half of a stream `S`. Dropping it sends the FIN. If a panic or a deadline drops it, the
+/// whole socket closes, and resets its peer.
 pub struct OwnedWriteHalf<S = TcpStream> {
-    pub(super) end: StreamEnd,
-    ends_on_drop: bool,
+    pub(super) stream: StreamHandle,
     whole: PhantomData<fn() -> S>,
 }
 
 #[track_caller]
-pub(super) fn split<S>(end: StreamEnd) -> (OwnedReadHalf<S>, OwnedWriteHalf<S>) {
-    let writing = OwnedWriteHalf { end: end.share(), ends_on_drop: true, whole: PhantomData };
-    (OwnedReadHalf { end, whole: PhantomData }, writing)
+pub(super) fn split<S>(
+    input: Input,
+    mut stream: StreamHandle,
+) -> (OwnedReadHalf<S>, OwnedWriteHalf<S>) {
+    let writing = OwnedWriteHalf { stream: stream.split_off_writer(), whole: PhantomData };
+    (OwnedReadHalf { input, stream, whole: PhantomData }, writing)
 }
 
 impl<S> OwnedReadHalf<S> {
-    reading_methods!();
+    /// Reads what is there, or gives `WouldBlock`.
+    pub fn try_read(&self, buf: &mut [u8]) -> io::Result<usize> {
+        self.input.try_read(&self.stream.handle, &mut ReadBuf::new(buf))
+    }
+
+    /// [`try_read`](Self::try_read), into the first of `bufs` that has room.
+    pub fn try_read_vectored(&self, bufs: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
+        self.input.try_read_vectored(&self.stream.handle, bufs)
+    }
+
+    /// [`try_read`](Self::try_read), appending to `buf`.
+    pub fn try_read_buf<B: BufMut>(&self, buf: &mut B) -> io::Result<usize> {
+        self.input.try_read_buf(&self.stream.handle, buf)
+    }
+
+    /// Waits for input, and copies some without taking it. Cancelling it loses nothing.
+    pub async fn peek(&self, buf: &mut [u8]) -> io::Result<usize> {
+        poll_fn(|cx| self.poll_peek(cx, &mut ReadBuf::new(buf))).await
+    }
+
+    /// [`peek`](Self::peek), for a future written by hand.
+    pub fn poll_peek(
+        &self,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<usize>> {
+        self.stream.poll_peek(&self.input, cx, buf)
+    }
+
+    /// Waits until [`try_read`](Self::try_read) has something to give. Cancelling it loses nothing.
+    pub async fn readable(&self) -> io::Result<()> {
+        poll_fn(|cx| self.poll_read_ready(cx)).await
+    }
+
+    /// [`readable`](Self::readable), for a future written by hand.
+    pub fn poll_read_ready(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.stream.poll_ready(Some(&self.input), cx, Interest::READABLE).map_ok(drop)
+    }
+
+    /// Closes the whole socket now, discarding what is queued. If that is anything, a TCP peer is
+    /// reset, so that it cannot take what it got for the whole.
+    pub fn destroy(&self) -> Closing {
+        self.stream.destroy(false)
+    }
+
+    /// [`destroy`](Self::destroy), but a TCP peer is always reset.
+    pub fn reset(&self) -> Closing {
+        self.stream.destroy(true)
+    }
 }
 
 impl<S> OwnedWriteHalf<S> {
-    writing_methods!();
+    /// Accepts all of `bytes`, or gives `WouldBlock`. What the kernel does not take at once waits in
+    /// the stream's queue, unless 64 KiB are there already.
+    pub fn try_write(&self, bytes: &[u8]) -> io::Result<usize> {
+        self.try_write_vectored(&[IoSlice::new(bytes)])
+    }
+
+    /// [`try_write`](Self::try_write), of all the slices as one message.
+    pub fn try_write_vectored(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+        self.stream.handle.get()?.try_write(slices)
+    }
+
+    /// Waits until [`try_write`](Self::try_write) would accept a message. Cancelling it loses nothing.
+    pub async fn writable(&self) -> io::Result<()> {
+        poll_fn(|cx| self.poll_write_ready(cx)).await
+    }
+
+    /// [`writable`](Self::writable), for a future written by hand.
+    pub fn poll_write_ready(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.stream.poll_ready(None, cx, Interest::WRITABLE).map_ok(drop)
+    }
+
+    /// How many bytes have been accepted that the kernel has yet to take.
+    #[track_caller]
+    pub fn queued_bytes(&self) -> usize {
+        self.stream.handle.local().queued()
+    }
+
+    /// With `false`, nothing waits for the end of the pass. What is held is sent now.
+    #[track_caller]
+    pub fn set_batching(&self, on: bool) {
+        self.stream.handle.local().set_batching(on);
+    }
+
+    /// With `true`, small writes gather in a queue of up to 64 KiB, and reach the kernel when the pass
+    /// ends or on `flush`. Bursts are faster, but a crash loses what is queued, and a write's error
+    /// comes from a later call.
+    #[track_caller]
+    pub fn set_queueing(&self, on: bool) {
+        self.stream.handle.local().set_queueing(on);
+    }
+
+    /// Starts a half-close, now: the FIN follows what has been written. Reading goes on.
+    pub fn end(&self) -> Ending {
+        self.stream.end()
+    }
+
+    /// Closes the whole socket now, discarding what is queued. If that is anything, a TCP peer is
+    /// reset, so that it cannot take what it got for the whole.
+    pub fn destroy(&self) -> Closing {
+        self.stream.destroy(false)
+    }
+
+    /// [`destroy`](Self::destroy), but a TCP peer is always reset.
+    pub fn reset(&self) -> Closing {
+        self.stream.destroy(true)
+    }
 
     /// Drops this half without sending the FIN, which then waits for the close.
     pub fn forget(mut self) {
-        self.ends_on_drop = false;
+        self.stream.is_the_writer = false;
     }
 }
 
 impl<S> Drop for OwnedWriteHalf<S> {
     fn drop(&mut self) {
-        if self.ends_on_drop {
-            self.end.handle.on_loop(|stream| stream.begin_end());
+        if self.stream.is_the_writer && !is_failing() {
+            self.stream.handle.on_loop(|stream| stream.begin_end());
         }
     }
 }
 
-closing_methods!([S] OwnedReadHalf<S>);
-closing_methods!([S] OwnedWriteHalf<S>);
-impl_read!([S] OwnedReadHalf<S>);
-impl_write!([S] OwnedWriteHalf<S>);
+handle_methods! {
+    /// Closes the whole socket.
+    impl [S] OwnedReadHalf<S> => stream.handle, close: |mut this| this.stream.close()
+}
+
+handle_methods! {
+    /// Closes the whole socket.
+    impl [S] OwnedWriteHalf<S> => stream.handle, close: |mut this| this.stream.close()
+}
+
+impl_as_fd!([S] OwnedReadHalf<S> => stream);
+impl_as_fd!([S] OwnedWriteHalf<S> => stream);
+impl_read!([S] OwnedReadHalf<S> => stream);
+impl_write!([S] OwnedWriteHalf<S> => stream);
+
+/// The halves' methods that depend on which stream they are of.
+macro_rules! of_stream {
+    ($whole:ident, $convert:path => $address:ty) => {
+        impl OwnedReadHalf<$whole> {
+            /// Puts the halves of one stream back together.
+            #[allow(clippy::result_large_err)]
+            pub fn reunite(mut self, other: OwnedWriteHalf<$whole>) -> Result<$whole, super::ReuniteError<$whole>> {
+                if self.handle_id() != other.handle_id() {
+                    return Err(super::ReuniteError(self, other));
+                }
+                other.forget();
+                self.stream.is_the_writer = true;
+                Ok($whole { input: self.input, stream: self.stream })
+            }
+        }
+
+        impl OwnedWriteHalf<$whole> {
+            /// Puts the halves of one stream back together.
+            #[allow(clippy::result_large_err)]
+            pub fn reunite(self, other: OwnedReadHalf<$whole>) -> Result<$whole, super::ReuniteError<$whole>> {
+                other.reunite(self)
+            }
+        }
+
+        halves::of_stream!(@addresses $convert => $address: OwnedReadHalf<$whole>, OwnedWriteHalf<$whole>);
+    };
+    (@addresses $convert:path => $address:ty: $($half:ty),*) => {$(
+        impl $half {
+            /// The address of this end.
+            pub fn local_addr(&self) -> io::Result<$address> {
+                $convert(self.stream.socket()?.local_addr()?)
+            }
+
+            /// The address of the other end.
+            pub fn peer_addr(&self) -> io::Result<$address> {
+                $convert(self.stream.socket()?.peer_addr()?)
+            }
+        }
+    )*};
+}
+
+pub(super) use of_stream;
 
 /// The halves given to `reunite` are not of one stream. Here they are again.
 pub struct ReuniteError<S = TcpStream>(pub OwnedReadHalf<S>, pub OwnedWriteHalf<S>);

@@ -1,11 +1,9 @@
-//! What TCP and Unix listeners have in common.
+//! What a server can accept from.
 
-use std::os::fd::OwnedFd;
-
-use phaseloop_executor::raw::Site;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::socket::Socket;
+use super::endpoint::EndpointHandle;
+use crate::stream::{Protocol, StreamHandle};
 
 /// What a [`Server`](super::Server) can accept from: a [`TcpListener`](super::TcpListener) or a
 /// [`UnixListener`](super::UnixListener).
@@ -20,13 +18,14 @@ pub trait Listener: Sized {
 /// Only this crate can make one, which seals the trait.
 #[allow(missing_debug_implementations, unreachable_pub)]
 pub struct ListenerParts<S> {
-    pub(super) socket: Socket,
-    pub(super) open: fn(Site, OwnedFd) -> S,
+    pub(super) endpoint: EndpointHandle,
+    pub(super) protocol: Protocol,
+    pub(super) wrap: fn(StreamHandle) -> S,
 }
 
-/// For a type with a field `socket` and a method `poll_accept_from`.
+/// For a type with a field `endpoint`.
 macro_rules! listener {
-    ($(#[$close:meta])* $type:ident, $std:ty, $stream:ident, $address:ty) => {
+    ($(#[$close:meta])* $type:ident, $std:ty, $stream:ident, $protocol:expr, $to_address:path => $address:ty) => {
         impl $type {
             /// The next connection, and its peer's address.
             ///
@@ -39,7 +38,7 @@ macro_rules! listener {
             #[track_caller]
             pub fn accept(&self) -> impl Future<Output = io::Result<($stream, $address)>> {
                 let site = Location::caller();
-                poll_fn(move |cx| self.poll_accept_from(cx, site))
+                std::future::poll_fn(move |cx| self.poll_accept_from(cx, site))
             }
 
             /// [`accept`](Self::accept), for a future written by hand.
@@ -48,17 +47,35 @@ macro_rules! listener {
                 self.poll_accept_from(cx, Location::caller())
             }
 
-            /// Gives up the socket, which stays non-blocking.
-            pub fn into_std(self) -> io::Result<$std> {
-                self.socket.into_fd().map(Into::into)
+            fn poll_accept_from(
+                &self,
+                cx: &Context<'_>,
+                site: phaseloop_executor::raw::Site,
+            ) -> Poll<io::Result<($stream, $address)>> {
+                let accepted = self.endpoint.handle.get()?.poll_accept(cx, site, $protocol)?;
+                accepted.map(|(stream, peer)| Ok(($stream::wrap(stream), $to_address(peer)?)))
             }
 
-            forward! {
-                socket as $std;
-                /// The address that it listens on.
-                fn local_addr() -> $address;
-                /// Takes the socket's pending error.
-                fn take_error() -> Option<io::Error>;
+            #[doc = concat!("Applies [`", stringify!($stream), "::set_queueing`] to the streams")]
+            /// that it accepts from now on.
+            #[track_caller]
+            pub fn set_queueing(&self, on: bool) {
+                self.endpoint.handle.local().accepting.queueing.set(on);
+            }
+
+            /// Gives up the socket, which stays non-blocking.
+            pub fn into_std(self) -> io::Result<$std> {
+                self.endpoint.release().map(Into::into)
+            }
+
+            /// The address that it listens on.
+            pub fn local_addr(&self) -> io::Result<$address> {
+                $to_address(self.endpoint.socket()?.local_addr()?)
+            }
+
+            /// Takes the socket's pending error.
+            pub fn take_error(&self) -> io::Result<Option<io::Error>> {
+                self.endpoint.socket()?.take_error()
             }
         }
 
@@ -66,7 +83,8 @@ macro_rules! listener {
             type Stream = $stream;
 
             fn into_parts(self) -> super::listener::ListenerParts<$stream> {
-                super::listener::ListenerParts { socket: self.socket, open: $stream::open }
+                let (endpoint, protocol, wrap) = (self.endpoint, $protocol, $stream::wrap);
+                super::listener::ListenerParts { endpoint, protocol, wrap }
             }
         }
 
@@ -74,7 +92,7 @@ macro_rules! listener {
             type Item = io::Result<$stream>;
 
             fn poll_next(self: std::pin::Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-                let site = self.socket.handle.get()?.link.site();
+                let site = self.endpoint.handle.get()?.link.site();
                 self.poll_accept_from(cx, site).map_ok(|(stream, _)| stream).map(Some)
             }
         }
@@ -90,10 +108,10 @@ macro_rules! listener {
 
         phaseloop_executor::raw::handle_methods! {
             $(#[$close])*
-            impl $type => socket.handle, close: |this| this.socket.close()
+            impl $type => endpoint.handle, close: |this| this.endpoint.close()
         }
 
-        $crate::stream::impl_descriptor!([] $type => socket);
+        $crate::reactor::impl_as_fd!([] $type => endpoint);
     };
 }
 

@@ -1,19 +1,18 @@
 //! TCP, UDP and Unix sockets, and servers.
 //!
-//! Writes to a stream are queued, and sent together when the current pass ends. So there is no need
-//! for a `BufWriter`, and nothing to forget to flush. Streams are `AsyncBufRead` too, with a buffer
-//! only while they hold input.
+//! When a write returns, the kernel has the bytes, and it sends a burst of them together. So there is
+//! no need for a `BufWriter`. Streams are `AsyncBufRead` too, with a buffer only while they hold input.
 
 mod accept;
 mod address;
+mod backoff;
 mod connect;
 mod datagram;
+mod endpoint;
 mod halves;
 mod listener;
 mod server;
-mod socket;
 mod socket_file;
-mod stream_methods;
 mod tcp_listener;
 mod tcp_socket;
 mod tcp_stream;
@@ -43,7 +42,6 @@ pub mod tcp {
 pub mod unix {
     pub use std::os::unix::net::SocketAddr;
 
-    #[cfg(target_os = "linux")]
     pub use super::unix_stream::UCred;
 
     /// The reading half of a [`UnixStream`](super::UnixStream).

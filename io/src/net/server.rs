@@ -3,21 +3,21 @@
 use std::cell::Cell;
 use std::future::poll_fn;
 use std::io;
-use std::os::fd::OwnedFd;
 use std::panic::Location;
 use std::rc::Rc;
-use std::task::ready;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use phaseloop_executor::driver::report_handler_error;
 use phaseloop_executor::raw::{
-    Cause, Drain, Handle, Kind, Link, StopTrigger, handle_methods, spawn_internal,
+    Cause, Drain, Handle, Kind, Link, Reporter, StopTrigger, Waiters, handle_methods,
+    spawn_internal,
 };
-use phaseloop_executor::{JoinHandle, Stopping};
+use phaseloop_executor::{JoinHandle, LoopErrorKind, Stopping};
 use phaseloop_timers::timeout;
 
+use super::endpoint::{Endpoint, EndpointHandle};
 use super::listener::{Listener, ListenerParts};
-use super::socket::{Socket, SocketState};
+use crate::stream::{Protocol, StreamHandle};
 
 /// Nobody is there to give a dropped server's close a deadline, so its handlers get this long.
 const GRACE_WHEN_DROPPED: Duration = Duration::from_secs(1);
@@ -25,6 +25,7 @@ const GRACE_WHEN_DROPPED: Duration = Duration::from_secs(1);
 /// A listener, and a task for each of its connections.
 ///
 /// A handler that fails or panics ends its own connection only, and the error hook hears of it.
+/// If the listener itself breaks, the port is freed, the hook is told, and the close gives the error.
 /// [`unref`](Self::unref) applies to the listening; connections keep the loop alive regardless.
 pub struct Server {
     handle: Handle<Serving>,
@@ -32,9 +33,11 @@ pub struct Server {
 
 struct Serving {
     link: Link,
-    listener: Cell<Option<Socket>>,
+    listener: Cell<Option<EndpointHandle>>,
     accepting: Cell<Option<JoinHandle<()>>>,
     most_connections: Cell<usize>,
+    until_fewer: Waiters,
+    reporter: Reporter,
     trigger: StopTrigger,
     address: String,
 }
@@ -51,29 +54,31 @@ impl Server {
         listener: L,
         handler: impl AsyncFn(L::Stream, Stopping) -> io::Result<()> + 'static,
     ) -> Self {
-        let (site, ListenerParts { socket, open }) = (Location::caller(), listener.into_parts());
-        let listener = socket.handle.local();
+        let (site, ListenerParts { endpoint, protocol, wrap }) =
+            (Location::caller(), listener.into_parts());
+        let listener = endpoint.handle.local();
         listener.link.set_ref(false);
         let handle = Handle::open("Server", site, |link| Serving {
             link,
-            listener: Cell::new(Some(socket)),
+            listener: Cell::new(Some(endpoint)),
             accepting: Cell::new(None),
             most_connections: Cell::new(usize::MAX),
+            until_fewer: Waiters::new(),
+            reporter: Reporter::new(LoopErrorKind::Handler, "Server", site),
             trigger: StopTrigger::default(),
             address: listener.details(),
         });
         let (server, handler) = (handle.local(), Rc::new(handler));
-        let serve = move |server: &Serving, fd| {
-            let (stream, stopping, handler) =
-                (open(site, fd), server.trigger.stopping(), handler.clone());
+        let serve = move |server: &Serving, stream| {
+            let (stream, stopping) = (wrap(stream), server.trigger.stopping());
+            let (handler, reporter) = (handler.clone(), server.reporter);
             server.link.spawn(site, async move {
-                if let Err(error) = handler(stream, stopping).await {
-                    report_handler_error(site, error);
-                }
+                handler(stream, stopping).await.unwrap_or_else(|error| reporter.report(error));
             });
         };
         server.link.set_active(true);
-        server.accepting.set(Some(spawn_internal(server.clone().accept(listener, serve))));
+        let accepting = server.clone().accept(listener, protocol, serve);
+        server.accepting.set(Some(spawn_internal(accepting)));
         Self { handle }
     }
 
@@ -83,7 +88,7 @@ impl Server {
     pub fn max_connections(self, limit: usize) -> Self {
         let server = self.handle.local();
         server.most_connections.set(limit);
-        server.link.recheck_task_count();
+        server.until_fewer.wake_all();
         self
     }
 
@@ -105,20 +110,37 @@ handle_methods! {
 }
 
 impl Serving {
-    async fn accept(self: Rc<Self>, listener: Rc<SocketState>, serve: impl Fn(&Self, OwnedFd)) {
+    async fn accept(
+        self: Rc<Self>,
+        listener: Rc<Endpoint>,
+        protocol: Protocol,
+        serve: impl Fn(&Self, StreamHandle),
+    ) {
         let error = loop {
             let accepted = poll_fn(|cx| {
-                ready!(self.link.poll_fewer_tasks_than(cx, self.most_connections.get()));
-                listener.poll_accept(cx)
+                ready!(self.poll_fewer_than(cx, self.most_connections.get()));
+                listener.poll_accept(cx, self.link.site(), protocol)
             });
             match accepted.await {
-                Ok((socket, _)) => serve(&self, socket.into()),
+                Ok((stream, _)) => serve(&self, stream),
                 Err(error) => break error,
             }
         };
-        // Only a listener that is broken for good gets here.
+        // The listener is broken for good. Clients are better refused than left in its backlog.
+        drop(self.listener.take());
         self.link.set_active(false);
-        report_handler_error(self.link.site(), error);
+        let stopped = || io::Error::new(error.kind(), format!("it has stopped listening: {error}"));
+        self.reporter.report(stopped());
+        self.link.fail(stopped());
+        self.link.error_was_seen();
+    }
+
+    fn poll_fewer_than(&self, cx: &Context<'_>, limit: usize) -> Poll<()> {
+        if self.link.task_count() < limit {
+            return Poll::Ready(());
+        }
+        self.until_fewer.park(cx.waker());
+        Poll::Pending
     }
 }
 
@@ -127,18 +149,22 @@ impl Kind for Serving {
         if let Some(accepting) = self.accepting.take() {
             accepting.abort();
         }
-        let listener = self.listener.take().map(Socket::close);
+        let listener = self.listener.take().map(EndpointHandle::close);
         self.trigger.fire();
         if cause == Cause::Dropped && self.link.task_count() > 0 {
-            let link = self.link.clone();
+            let server = self.clone();
             spawn_internal(async move {
-                let all_gone = poll_fn(|cx| link.poll_fewer_tasks_than(cx, 1));
+                let all_gone = poll_fn(|cx| server.poll_fewer_than(cx, 1));
                 if timeout(GRACE_WHEN_DROPPED, all_gone).await.is_err() {
-                    link.cancel_tasks();
+                    server.link.time_out_tasks();
                 }
             });
         }
         listener.map_or(Drain::DONE, Drain::later)
+    }
+
+    fn task_left(&self) {
+        self.until_fewer.wake_all();
     }
 
     fn details(&self) -> String {

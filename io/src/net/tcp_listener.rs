@@ -1,22 +1,23 @@
 //! A listening TCP socket.
 
-use std::future::{poll_fn, ready};
 use std::io;
 use std::net::SocketAddr;
-use std::os::fd::OwnedFd;
 use std::panic::Location;
 use std::task::{Context, Poll};
 
 use phaseloop_executor::raw::Site;
 
 use super::accept::BACKLOG;
+use super::address::to_ip;
+use super::endpoint::{EndpointHandle, options};
 use super::listener::listener;
-use super::socket::{Socket, forward};
 use super::{TcpSocket, TcpStream, ToSocketAddrs};
+use crate::socket::Socket;
+use crate::stream::Protocol;
 
 /// A listening TCP socket, and a `Stream` of its connections. It is active while it is open.
 pub struct TcpListener {
-    socket: Socket,
+    endpoint: EndpointHandle,
 }
 
 impl TcpListener {
@@ -28,51 +29,37 @@ impl TcpListener {
     #[track_caller]
     pub fn bind(address: impl ToSocketAddrs) -> impl Future<Output = io::Result<Self>> {
         let site = Location::caller();
-        let listen = move |address| {
+        address.target().try_each(site, move |address| {
             let socket = TcpSocket::for_address(address)?;
             socket.set_reuseaddr(true)?;
             socket.bind(address)?;
             socket.listen_from(site, BACKLOG)
-        };
-        address.target().try_each(site, move |address| ready(listen(address)))
+        })
     }
 
     /// Takes over a listener, and makes it non-blocking.
     #[track_caller]
     pub fn from_std(listener: std::net::TcpListener) -> io::Result<Self> {
-        listener.set_nonblocking(true)?;
-        Ok(Self::open(Location::caller(), true, listener.into()))
+        Ok(Self::open(Location::caller(), Socket::adopt(listener)?, true))
     }
 
     #[track_caller]
-    pub(super) fn open(site: Site, sets_nodelay: bool, fd: OwnedFd) -> Self {
-        let socket = Socket::listener("TcpListener", site, fd);
-        socket.handle.local().accepting.sets_nodelay.set(sets_nodelay);
-        Self { socket }
+    pub(super) fn open(site: Site, socket: Socket, sets_nodelay: bool) -> Self {
+        let endpoint = EndpointHandle::listener("TcpListener", site, socket);
+        endpoint.handle.local().accepting.sets_nodelay.set(sets_nodelay);
+        Self { endpoint }
     }
 
-    fn poll_accept_from(
-        &self,
-        cx: &Context<'_>,
-        site: Site,
-    ) -> Poll<io::Result<(TcpStream, SocketAddr)>> {
-        let (socket, peer) = std::task::ready!(self.socket.handle.get()?.poll_accept(cx))?;
-        let peer = peer
-            .as_socket()
-            .ok_or_else(|| io::Error::other("this listener is not a TCP socket"))?;
-        Poll::Ready(Ok((TcpStream::open(site, socket.into()), peer)))
-    }
-
-    forward! {
-        socket as std::net::TcpListener;
+    options! {
+        endpoint;
         /// Gets `IP_TTL`.
-        fn ttl() -> u32;
+        fn ttl() -> u32 = ttl_v4;
         /// Sets `IP_TTL`.
-        fn set_ttl(ttl: u32) -> ();
+        fn set_ttl(ttl: u32) -> () = set_ttl_v4;
     }
 }
 
 listener! {
     /// Closes the socket, which frees the port at once.
-    TcpListener, std::net::TcpListener, TcpStream, SocketAddr
+    TcpListener, std::net::TcpListener, TcpStream, Protocol::Tcp, to_ip => SocketAddr
 }

@@ -10,8 +10,9 @@ use phaseloop_executor::raw::Site;
 use socket2::{Domain, Socket, Type};
 
 use super::connect::connect;
-use super::socket::new_socket;
 use super::{TcpListener, TcpStream};
+use crate::socket;
+use crate::stream::Origin;
 
 /// A TCP socket to set options on, before it listens or connects.
 ///
@@ -50,7 +51,7 @@ impl TcpSocket {
     }
 
     fn new(domain: Domain) -> io::Result<Self> {
-        let socket = new_socket(domain, Type::STREAM)?;
+        let socket = socket::open(domain, Type::STREAM)?;
         socket.set_tcp_nodelay(true)?;
         Ok(Self(socket))
     }
@@ -74,7 +75,7 @@ impl TcpSocket {
         self.0.linger()
     }
 
-    /// Sets `SO_LINGER` for a socket that will connect: see [`TcpStream::set_linger`].
+    /// Sets `SO_LINGER`: see [`TcpStream::set_linger`].
     pub fn set_linger(&self, linger: Option<Duration>) -> io::Result<()> {
         self.0.set_linger(linger)
     }
@@ -101,7 +102,7 @@ impl TcpSocket {
 
     /// The address that it is bound to.
     pub fn local_addr(&self) -> io::Result<SocketAddr> {
-        crate::sys::view(self.as_fd(), std::net::TcpStream::local_addr)
+        super::address::to_ip(self.0.local_addr()?)
     }
 
     /// Takes the socket's pending error.
@@ -121,14 +122,16 @@ impl TcpSocket {
     /// If this thread has no loop.
     #[track_caller]
     pub fn listen(self, backlog: u32) -> io::Result<TcpListener> {
-        self.listen_from(Location::caller(), backlog.try_into().unwrap_or(i32::MAX))
+        self.listen_from(Location::caller(), backlog)
     }
 
     #[track_caller]
-    pub(super) fn listen_from(self, site: Site, backlog: i32) -> io::Result<TcpListener> {
-        self.0.listen(backlog)?;
-        let inherits = cfg!(target_os = "linux");
-        Ok(TcpListener::open(site, !inherits && self.nodelay()?, self.0.into()))
+    pub(super) fn listen_from(self, site: Site, backlog: u32) -> io::Result<TcpListener> {
+        // Linux passes `TCP_NODELAY` on to the connections.
+        let sets_nodelay = !cfg!(target_os = "linux") && self.nodelay()?;
+        let socket = socket::Socket::new(self.0);
+        socket.listen(backlog)?;
+        Ok(TcpListener::open(site, socket, sets_nodelay))
     }
 
     /// Connects it.
@@ -138,16 +141,12 @@ impl TcpSocket {
     /// Dropping the future gives up, and closes the socket.
     #[track_caller]
     pub fn connect(self, peer: SocketAddr) -> impl Future<Output = io::Result<TcpStream>> {
-        let (linger, connecting) = (self.linger(), self.connect_from(Location::caller(), peer));
-        async move {
-            let stream = connecting.await?;
-            linger?.map_or(Ok(()), |linger| stream.set_linger(Some(linger)))?;
-            Ok(stream)
-        }
+        self.connect_from(Location::caller(), peer)
     }
 
     pub(super) async fn connect_from(self, site: Site, peer: SocketAddr) -> io::Result<TcpStream> {
-        Ok(TcpStream::open(site, connect(self.0, peer.into(), site).await?))
+        let socket = connect(self.0, peer.into()).await?;
+        Ok(TcpStream::open(site, socket, Origin::Connected))
     }
 }
 

@@ -1,62 +1,230 @@
 //! A TCP connection.
 
-use std::io;
+use std::future::poll_fn;
+use std::io::{self, IoSlice, IoSliceMut};
 use std::net::SocketAddr;
-use std::os::fd::OwnedFd;
 use std::panic::Location;
+use std::pin::Pin;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
-use phaseloop_executor::raw::Site;
+use bytes::BufMut;
+use phaseloop_executor::Closing;
+use phaseloop_executor::raw::{Site, handle_methods};
+use tokio::io::ReadBuf;
 
-use super::socket::forward;
-use super::stream_methods::socket_stream;
-use super::{TcpSocket, ToSocketAddrs};
-use crate::stream::{StreamEnd, Transport};
+use super::address::to_ip;
+use super::connect::race;
+use super::endpoint::options;
+use super::{OwnedReadHalf, OwnedWriteHalf, TcpSocket, ToSocketAddrs, halves};
+use crate::input::{Input, StillBuffered};
+use crate::reactor::{Interest, Ready, impl_as_fd};
+use crate::socket::Socket;
+use crate::stream::{Ending, Origin, Protocol, StreamHandle};
+use crate::traits::{impl_read, impl_write};
 
 /// A TCP connection.
 ///
-/// Writes are queued and sent when the current pass ends, or on `flush`. Past 64 KiB they wait for
-/// the peer. `TCP_NODELAY` is on, since the merging is done here. `&TcpStream` can write too, and
-/// `shutdown` is a half-close, as [`end`](Self::end) is.
+/// When a write returns, the kernel has the bytes. It holds the later writes of a burst, and sends
+/// them together when the pass ends, so `TCP_NODELAY` is on. `&TcpStream` can write too, and `shutdown`
+/// is a half-close, as [`end`](Self::end) is.
 ///
 /// # Cancelling
 ///
 /// A read that is dropped has taken nothing, and a write that is dropped has accepted nothing.
 pub struct TcpStream {
-    end: StreamEnd,
+    input: Input,
+    stream: StreamHandle,
 }
 
 impl TcpStream {
-    /// Connects to the first of the addresses that answers.
+    /// Connects to the first of the addresses that answers. Each has 250 ms before the next is tried
+    /// as well.
     ///
     /// # Cancelling
     ///
     /// Dropping the future gives up, and closes the socket.
     #[track_caller]
     pub fn connect(address: impl ToSocketAddrs) -> impl Future<Output = io::Result<Self>> {
-        let site = Location::caller();
-        address.target().try_each(site, move |peer| async move {
-            TcpSocket::for_address(peer)?.connect_from(site, peer).await
-        })
+        let (site, target) = (Location::caller(), address.target());
+        let attempt =
+            move |peer| async move { TcpSocket::for_address(peer)?.connect_from(site, peer).await };
+        async move { race(target.resolve(site).await?, attempt).await }
     }
 
     /// Takes over a connection, makes it non-blocking and turns `TCP_NODELAY` on.
     #[track_caller]
     pub fn from_std(stream: std::net::TcpStream) -> io::Result<Self> {
         stream.set_nodelay(true)?;
-        Ok(Self {
-            end: StreamEnd::adopt("TcpStream", Location::caller(), stream.into(), Transport::Tcp)?,
-        })
+        Ok(Self::open(Location::caller(), Socket::adopt(stream)?, Origin::Adopted))
     }
 
-    pub(super) fn open(site: Site, fd: OwnedFd) -> Self {
-        Self { end: StreamEnd::open("TcpStream", site, Ok(fd), Transport::Tcp) }
+    #[track_caller]
+    pub(super) fn open(site: Site, socket: Socket, origin: Origin) -> Self {
+        Self::wrap(StreamHandle::open(site, socket, Protocol::Tcp, origin))
     }
 
-    /// Sets `SO_LINGER`. With zero, the close resets the peer, as [`reset`](Self::reset) does. Any
-    /// other time can make close(2) block the loop, and the close lingers without it.
-    pub fn set_linger(&self, linger: Option<Duration>) -> io::Result<()> {
-        self.end.expose(|fd| socket2::SockRef::from(&fd).set_linger(linger))
+    pub(super) fn wrap(stream: StreamHandle) -> Self {
+        Self { input: Input::default(), stream }
+    }
+
+    /// Gives up the socket, which stays non-blocking. If that would lose buffered input or queued
+    /// output, the error is a [`StillBuffered`] that holds this stream.
+    pub fn into_std(self) -> io::Result<std::net::TcpStream> {
+        let (unread, unsent) = (self.input.len(), self.stream.unsent()?);
+        StillBuffered::check(self, unread, unsent)?.stream.release().map(Into::into)
+    }
+
+    /// Splits it into halves that different tasks can own.
+    #[track_caller]
+    pub fn into_split(self) -> (OwnedReadHalf<Self>, OwnedWriteHalf<Self>) {
+        halves::split(self.input, self.stream)
+    }
+
+    /// The same as [`into_split`](Self::into_split).
+    #[track_caller]
+    pub fn split(self) -> (OwnedReadHalf<Self>, OwnedWriteHalf<Self>) {
+        self.into_split()
+    }
+
+    /// The address of this end.
+    pub fn local_addr(&self) -> io::Result<SocketAddr> {
+        to_ip(self.stream.socket()?.local_addr()?)
+    }
+
+    /// The address of the other end.
+    pub fn peer_addr(&self) -> io::Result<SocketAddr> {
+        to_ip(self.stream.socket()?.peer_addr()?)
+    }
+
+    /// Takes the socket's pending error.
+    pub fn take_error(&self) -> io::Result<Option<io::Error>> {
+        self.stream.socket()?.take_error()
+    }
+
+    /// Reads what is there, or gives `WouldBlock`.
+    pub fn try_read(&self, buf: &mut [u8]) -> io::Result<usize> {
+        self.input.try_read(&self.stream.handle, &mut ReadBuf::new(buf))
+    }
+
+    /// [`try_read`](Self::try_read), into the first of `bufs` that has room.
+    pub fn try_read_vectored(&self, bufs: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
+        self.input.try_read_vectored(&self.stream.handle, bufs)
+    }
+
+    /// [`try_read`](Self::try_read), appending to `buf`.
+    pub fn try_read_buf<B: BufMut>(&self, buf: &mut B) -> io::Result<usize> {
+        self.input.try_read_buf(&self.stream.handle, buf)
+    }
+
+    /// Waits for input, and copies some without taking it. Cancelling it loses nothing.
+    pub async fn peek(&self, buf: &mut [u8]) -> io::Result<usize> {
+        poll_fn(|cx| self.poll_peek(cx, &mut ReadBuf::new(buf))).await
+    }
+
+    /// [`peek`](Self::peek), for a future written by hand.
+    pub fn poll_peek(
+        &self,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<usize>> {
+        self.stream.poll_peek(&self.input, cx, buf)
+    }
+
+    /// Waits until [`try_read`](Self::try_read) has something to give. Cancelling it loses nothing.
+    pub async fn readable(&self) -> io::Result<()> {
+        poll_fn(|cx| self.poll_read_ready(cx)).await
+    }
+
+    /// [`readable`](Self::readable), for a future written by hand.
+    pub fn poll_read_ready(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.stream.poll_ready(Some(&self.input), cx, Interest::READABLE).map_ok(drop)
+    }
+
+    /// Accepts all of `bytes`, or gives `WouldBlock`. What the kernel does not take at once waits in
+    /// the stream's queue, unless 64 KiB are there already.
+    pub fn try_write(&self, bytes: &[u8]) -> io::Result<usize> {
+        self.try_write_vectored(&[IoSlice::new(bytes)])
+    }
+
+    /// [`try_write`](Self::try_write), of all the slices as one message.
+    pub fn try_write_vectored(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+        self.stream.handle.get()?.try_write(slices)
+    }
+
+    /// Waits until [`try_write`](Self::try_write) would accept a message. Cancelling it loses nothing.
+    pub async fn writable(&self) -> io::Result<()> {
+        poll_fn(|cx| self.poll_write_ready(cx)).await
+    }
+
+    /// [`writable`](Self::writable), for a future written by hand.
+    pub fn poll_write_ready(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.stream.poll_ready(None, cx, Interest::WRITABLE).map_ok(drop)
+    }
+
+    /// How many bytes have been accepted that the kernel has yet to take.
+    #[track_caller]
+    pub fn queued_bytes(&self) -> usize {
+        self.stream.handle.local().queued()
+    }
+
+    /// With `false`, nothing waits for the end of the pass. What is held is sent now.
+    #[track_caller]
+    pub fn set_batching(&self, on: bool) {
+        self.stream.handle.local().set_batching(on);
+    }
+
+    /// With `true`, small writes gather in a queue of up to 64 KiB, and reach the kernel when the pass
+    /// ends or on `flush`. Bursts are faster, but a crash loses what is queued, and a write's error
+    /// comes from a later call.
+    #[track_caller]
+    pub fn set_queueing(&self, on: bool) {
+        self.stream.handle.local().set_queueing(on);
+    }
+
+    /// Starts a half-close, now: the FIN follows what has been written. Reading goes on.
+    pub fn end(&self) -> Ending {
+        self.stream.end()
+    }
+
+    /// Waits until the stream is ready for some of `interest`. Cancelling it loses nothing.
+    pub async fn ready(&self, interest: Interest) -> io::Result<Ready> {
+        self.stream.ready(Some(&self.input), interest).await
+    }
+
+    /// Makes a system call of your own on the socket. It cannot overtake queued writes, which give
+    /// `WouldBlock`, or buffered input, which is an error.
+    pub fn try_io<R>(
+        &self,
+        interest: Interest,
+        call: impl FnOnce() -> io::Result<R>,
+    ) -> io::Result<R> {
+        self.stream.try_io(&self.input, interest, call)
+    }
+
+    /// [`try_io`](Self::try_io), waiting as often as it would block. Cancelling it loses nothing.
+    pub async fn async_io<R>(
+        &self,
+        interest: Interest,
+        call: impl FnMut() -> io::Result<R>,
+    ) -> io::Result<R> {
+        self.stream.async_io(&self.input, interest, call).await
+    }
+
+    /// Closes the whole socket now, discarding what is queued. If that is anything, a TCP peer is
+    /// reset, so that it cannot take what it got for the whole.
+    pub fn destroy(&self) -> Closing {
+        self.stream.destroy(false)
+    }
+
+    /// [`destroy`](Self::destroy), but a TCP peer is always reset.
+    pub fn reset(&self) -> Closing {
+        self.stream.destroy(true)
+    }
+
+    /// Sets `TCP_NODELAY`. While it is off, the kernel merges writes by its own rule alone.
+    pub fn set_nodelay(&self, on: bool) -> io::Result<()> {
+        self.stream.handle.get()?.set_nodelay(on)
     }
 
     /// [`set_linger`](Self::set_linger) to zero.
@@ -64,27 +232,44 @@ impl TcpStream {
         self.set_linger(Some(Duration::ZERO))
     }
 
-    forward! {
-        end as std::net::TcpStream;
+    options! {
+        stream;
         /// Gets `TCP_NODELAY`.
-        fn nodelay() -> bool;
-        /// Sets `TCP_NODELAY`.
-        fn set_nodelay(on: bool) -> ();
+        fn nodelay() -> bool = tcp_nodelay;
         /// Gets `IP_TTL`.
-        fn ttl() -> u32;
+        fn ttl() -> u32 = ttl_v4;
         /// Sets `IP_TTL`.
-        fn set_ttl(ttl: u32) -> ();
-    }
-
-    forward! {
-        end as socket2::Socket;
+        fn set_ttl(ttl: u32) -> () = set_ttl_v4;
         /// Gets `SO_LINGER`.
-        fn linger() -> Option<Duration>;
+        fn linger() -> Option<Duration> = linger;
+        /// Sets `SO_LINGER`. With zero, the close resets the peer, as [`reset`](Self::reset) does. Any
+        /// other time changes nothing, since the close lingers without blocking anyway.
+        fn set_linger(linger: Option<Duration>) -> () = set_linger;
         /// Gets `SO_KEEPALIVE`.
-        fn keepalive() -> bool;
+        fn keepalive() -> bool = keepalive;
         /// Sets `SO_KEEPALIVE`.
-        fn set_keepalive(on: bool) -> ();
+        fn set_keepalive(on: bool) -> () = set_keepalive;
     }
 }
 
-socket_stream!(TcpStream, std::net::TcpStream, SocketAddr);
+handle_methods! {
+    /// Closes the socket, once that cannot destroy what has been written. Input is discarded meanwhile.
+    /// It gives up after 60 s without progress. The result is the stream's first error, if it had one.
+    ///
+    /// A stream that is dropped by a panic or a deadline resets its peer instead of ending.
+    impl TcpStream => stream.handle, close: |mut this| this.stream.close()
+}
+
+impl TryFrom<std::net::TcpStream> for TcpStream {
+    type Error = io::Error;
+
+    #[track_caller]
+    fn try_from(stream: std::net::TcpStream) -> io::Result<Self> {
+        Self::from_std(stream)
+    }
+}
+
+halves::of_stream!(TcpStream, to_ip => SocketAddr);
+impl_as_fd!([] TcpStream => stream);
+impl_read!([] TcpStream => stream);
+impl_write!([] TcpStream => stream);

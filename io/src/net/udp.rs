@@ -1,26 +1,29 @@
 //! UDP.
 
-use std::future::{poll_fn, ready};
+use std::future::poll_fn;
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::panic::Location;
 use std::task::{Context, Poll};
 
 use bytes::BufMut;
+use socket2::{Domain, Type};
 use tokio::io::ReadBuf;
 
 use super::ToSocketAddrs;
-use super::datagram::{append_to, datagram_socket, fill};
-use super::socket::{Socket, forward};
-use crate::reactor::{Direction, Interest, making_room};
-use crate::sys::view;
+use super::address::to_ip;
+use super::datagram::datagram_socket;
+use super::endpoint::{EndpointHandle, options};
+use crate::reactor::{Direction, Interest};
+use crate::socket::{self, Socket};
+use crate::sys::append;
 
 /// A UDP socket. Any number of tasks can send and receive on it at once.
 pub struct UdpSocket {
-    socket: Socket,
+    endpoint: EndpointHandle,
 }
 
-datagram_socket!(UdpSocket, std::net::UdpSocket, SocketAddr);
+datagram_socket!(UdpSocket, std::net::UdpSocket, to_ip => SocketAddr);
 
 impl UdpSocket {
     /// Binds to the first of the addresses that can be bound.
@@ -31,9 +34,11 @@ impl UdpSocket {
     #[track_caller]
     pub fn bind(address: impl ToSocketAddrs) -> impl Future<Output = io::Result<Self>> {
         let site = Location::caller();
-        let bind =
-            move |address| Self::adopt(site, making_room(|| std::net::UdpSocket::bind(address))?);
-        address.target().try_each(site, move |address| ready(bind(address)))
+        address.target().try_each(site, move |address| {
+            let socket = Socket::new(socket::open(Domain::for_address(address), Type::DGRAM)?);
+            socket.bind(&address.into())?;
+            Ok(Self::open(site, socket))
+        })
     }
 
     /// Sets the peer of [`send`](Self::send) and [`recv`](Self::recv). If that peer refuses a
@@ -44,10 +49,8 @@ impl UdpSocket {
     /// Dropping the future abandons the lookup of a host name.
     #[track_caller]
     pub fn connect(&self, peer: impl ToSocketAddrs) -> impl Future<Output = io::Result<()>> {
-        let connect = |peer| {
-            self.socket.with_fd(|fd| view(fd, |socket: &std::net::UdpSocket| socket.connect(peer)))
-        };
-        peer.target().try_each(Location::caller(), move |peer: SocketAddr| ready(connect(peer)))
+        let connect = |peer: SocketAddr| self.endpoint.socket()?.connect(&peer.into());
+        peer.target().try_each(Location::caller(), connect)
     }
 
     /// [`send`](Self::send), to the first of `peer`'s addresses. It is as safe to cancel.
@@ -66,7 +69,7 @@ impl UdpSocket {
 
     /// [`send_to`](Self::send_to) now, or `WouldBlock`.
     pub fn try_send_to(&self, bytes: &[u8], peer: SocketAddr) -> io::Result<usize> {
-        self.try_now(Direction::Write, |socket| socket.send_to(bytes, peer))
+        self.endpoint.try_send(bytes, Some(&peer.into()))
     }
 
     /// [`send_to`](Self::send_to), for a future written by hand.
@@ -76,17 +79,19 @@ impl UdpSocket {
         bytes: &[u8],
         peer: SocketAddr,
     ) -> Poll<io::Result<usize>> {
-        self.poll_io(cx, Direction::Write, |socket| socket.send_to(bytes, peer))
+        self.endpoint.poll_send(cx, bytes, Some(&peer.into()))
     }
 
     /// [`recv`](Self::recv), leaving the datagram to be received again. It is as safe to cancel.
     pub async fn peek(&self, buf: &mut [u8]) -> io::Result<usize> {
-        self.io(Direction::Read, |socket| socket.peek(buf)).await
+        Ok(self.peek_from(buf).await?.0)
     }
 
     /// [`peek`](Self::peek), with the sender's address. It is as safe to cancel.
     pub async fn peek_from(&self, buf: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
-        self.io(Direction::Read, |socket| socket.peek_from(buf)).await
+        let mut buf = ReadBuf::new(buf);
+        let sender = poll_fn(|cx| self.poll_peek_from(cx, &mut buf)).await?;
+        Ok((buf.filled().len(), sender))
     }
 
     /// Who sent the next datagram, which is left to be received. It is as safe to cancel.
@@ -96,12 +101,13 @@ impl UdpSocket {
 
     /// [`peek`](Self::peek) now, or `WouldBlock`.
     pub fn try_peek(&self, buf: &mut [u8]) -> io::Result<usize> {
-        self.try_now(Direction::Read, |socket| socket.peek(buf))
+        Ok(self.try_peek_from(buf)?.0)
     }
 
     /// [`peek_from`](Self::peek_from) now, or `WouldBlock`.
     pub fn try_peek_from(&self, buf: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
-        self.try_now(Direction::Read, |socket| socket.peek_from(buf))
+        let (count, sender) = self.endpoint.try_recv_from(&mut ReadBuf::new(buf), true)?;
+        Ok((count, to_ip(sender)?))
     }
 
     /// [`peek_sender`](Self::peek_sender) now, or `WouldBlock`.
@@ -120,7 +126,7 @@ impl UdpSocket {
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<SocketAddr>> {
-        self.poll_io(cx, Direction::Read, |socket| fill(buf, |room| socket.peek_from(room)))
+        self.endpoint.poll_recv_from(cx, buf, true)?.map(|(_, sender)| to_ip(sender))
     }
 
     /// [`peek_sender`](Self::peek_sender), for a future written by hand.
@@ -130,51 +136,47 @@ impl UdpSocket {
 
     /// Joins an IPv4 multicast group, on the interface with this address.
     pub fn join_multicast_v4(&self, group: Ipv4Addr, interface: Ipv4Addr) -> io::Result<()> {
-        self.socket.with_fd(|fd| socket2::SockRef::from(&fd).join_multicast_v4(&group, &interface))
+        self.endpoint.socket()?.with_options(|it| it.join_multicast_v4(&group, &interface))
     }
 
     /// Leaves an IPv4 multicast group.
     pub fn leave_multicast_v4(&self, group: Ipv4Addr, interface: Ipv4Addr) -> io::Result<()> {
-        self.socket.with_fd(|fd| socket2::SockRef::from(&fd).leave_multicast_v4(&group, &interface))
+        self.endpoint.socket()?.with_options(|it| it.leave_multicast_v4(&group, &interface))
     }
 
-    forward! {
-        socket as std::net::UdpSocket;
+    options! {
+        endpoint;
         /// Joins an IPv6 multicast group, on the interface with this index.
-        fn join_multicast_v6(group: &Ipv6Addr, interface: u32) -> ();
+        fn join_multicast_v6(group: &Ipv6Addr, interface: u32) -> () = join_multicast_v6;
         /// Leaves an IPv6 multicast group.
-        fn leave_multicast_v6(group: &Ipv6Addr, interface: u32) -> ();
+        fn leave_multicast_v6(group: &Ipv6Addr, interface: u32) -> () = leave_multicast_v6;
         /// Gets `SO_BROADCAST`.
-        fn broadcast() -> bool;
+        fn broadcast() -> bool = broadcast;
         /// Sets `SO_BROADCAST`.
-        fn set_broadcast(on: bool) -> ();
+        fn set_broadcast(on: bool) -> () = set_broadcast;
         /// Gets `IP_MULTICAST_LOOP`.
-        fn multicast_loop_v4() -> bool;
+        fn multicast_loop_v4() -> bool = multicast_loop_v4;
         /// Sets `IP_MULTICAST_LOOP`.
-        fn set_multicast_loop_v4(on: bool) -> ();
+        fn set_multicast_loop_v4(on: bool) -> () = set_multicast_loop_v4;
         /// Gets `IPV6_MULTICAST_LOOP`.
-        fn multicast_loop_v6() -> bool;
+        fn multicast_loop_v6() -> bool = multicast_loop_v6;
         /// Sets `IPV6_MULTICAST_LOOP`.
-        fn set_multicast_loop_v6(on: bool) -> ();
+        fn set_multicast_loop_v6(on: bool) -> () = set_multicast_loop_v6;
         /// Gets `IP_MULTICAST_TTL`.
-        fn multicast_ttl_v4() -> u32;
+        fn multicast_ttl_v4() -> u32 = multicast_ttl_v4;
         /// Sets `IP_MULTICAST_TTL`.
-        fn set_multicast_ttl_v4(ttl: u32) -> ();
+        fn set_multicast_ttl_v4(ttl: u32) -> () = set_multicast_ttl_v4;
         /// Gets `IP_TTL`.
-        fn ttl() -> u32;
+        fn ttl() -> u32 = ttl_v4;
         /// Sets `IP_TTL`.
-        fn set_ttl(ttl: u32) -> ();
-    }
-
-    forward! {
-        socket as socket2::Socket;
+        fn set_ttl(ttl: u32) -> () = set_ttl_v4;
         /// Gets `IP_TOS`.
-        fn tos_v4() -> u32;
+        fn tos_v4() -> u32 = tos_v4;
         /// Sets `IP_TOS`.
-        fn set_tos_v4(tos: u32) -> ();
+        fn set_tos_v4(tos: u32) -> () = set_tos_v4;
         /// Sets `IP_MULTICAST_IF`: the interface that multicast leaves by.
-        fn set_multicast_if_v4(interface: &Ipv4Addr) -> ();
+        fn set_multicast_if_v4(interface: &Ipv4Addr) -> () = set_multicast_if_v4;
         /// Sets `IPV6_MULTICAST_IF`.
-        fn set_multicast_if_v6(interface: u32) -> ();
+        fn set_multicast_if_v6(interface: u32) -> () = set_multicast_if_v6;
     }
 }

@@ -9,33 +9,37 @@ use std::path::Path;
 use std::task::{Context, Poll};
 
 use bytes::BufMut;
-use phaseloop_timers::real_sleep;
+use socket2::{Domain, Type};
 use tokio::io::ReadBuf;
 
-use super::connect::RETRY_AFTER;
-use super::datagram::{append_to, datagram_socket, fill};
-use super::socket::{Socket, forward};
-use crate::reactor::{Direction, Interest, is_ready_now, making_room, pay_for_a_syscall};
-use crate::sys::view;
+use super::address::{from_path, to_unix};
+use super::datagram::datagram_socket;
+use super::endpoint::EndpointHandle;
+use crate::eviction::making_room;
+use crate::reactor::{Direction, Interest};
+use crate::socket::{self, Socket};
+use crate::sys::append;
 
 /// A Unix datagram socket. Closing one that is bound leaves its socket file.
 pub struct UnixDatagram {
-    socket: Socket,
+    endpoint: EndpointHandle,
 }
 
-datagram_socket!(UnixDatagram, net::UnixDatagram, SocketAddr);
+datagram_socket!(UnixDatagram, net::UnixDatagram, to_unix => SocketAddr);
 
 impl UnixDatagram {
     /// A socket at `path`, which must not exist.
     #[track_caller]
     pub fn bind(path: impl AsRef<Path>) -> io::Result<Self> {
-        Self::from_std(making_room(|| net::UnixDatagram::bind(&path))?)
+        let unbound = Self::unbound()?;
+        unbound.endpoint.socket()?.bind(&from_path(path.as_ref())?)?;
+        Ok(unbound)
     }
 
     /// A socket with no address.
     #[track_caller]
     pub fn unbound() -> io::Result<Self> {
-        Self::from_std(making_room(net::UnixDatagram::unbound)?)
+        Ok(Self::open(Location::caller(), Socket::new(socket::open(Domain::UNIX, Type::DGRAM)?)))
     }
 
     /// Two sockets that are connected to each other.
@@ -47,32 +51,32 @@ impl UnixDatagram {
 
     /// [`send`](Self::send), to the socket at `path`. It is as safe to cancel.
     pub async fn send_to(&self, bytes: &[u8], path: impl AsRef<Path>) -> io::Result<usize> {
-        loop {
-            pay_for_a_syscall().await;
-            match self.try_send_to(bytes, &path) {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-                result => return result,
-            }
-            // Our being writable says nothing of whether this receiver has room, so in that case
-            // waiting to be writable would spin.
-            if self.socket.with_fd(|fd| is_ready_now(fd, Direction::Write))? {
-                real_sleep(RETRY_AFTER).await;
-            } else {
-                self.writable().await?;
-            }
-        }
+        let peer = from_path(path.as_ref())?;
+        poll_fn(|cx| self.endpoint.poll_send(cx, bytes, Some(&peer))).await
+    }
+
+    /// [`send_to`](Self::send_to), for a future written by hand.
+    pub fn poll_send_to(
+        &self,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+        path: impl AsRef<Path>,
+    ) -> Poll<io::Result<usize>> {
+        self.endpoint.poll_send(cx, bytes, Some(&from_path(path.as_ref())?))
     }
 
     /// [`send_to`](Self::send_to) now, or `WouldBlock`.
     pub fn try_send_to(&self, bytes: &[u8], path: impl AsRef<Path>) -> io::Result<usize> {
-        self.try_now(Direction::Write, |socket| socket.send_to(bytes, &path))
+        self.endpoint.try_send(bytes, Some(&from_path(path.as_ref())?))
     }
 
-    forward! {
-        socket as net::UnixDatagram;
-        /// Sets the peer of [`send`](Self::send) and [`recv`](Self::recv).
-        fn connect(path: impl AsRef<Path>) -> ();
-        /// Shuts down one direction, or both.
-        fn shutdown(how: Shutdown) -> ();
+    /// Sets the peer of [`send`](Self::send) and [`recv`](Self::recv).
+    pub fn connect(&self, path: impl AsRef<Path>) -> io::Result<()> {
+        self.endpoint.socket()?.connect(&from_path(path.as_ref())?)
+    }
+
+    /// Shuts down one direction, or both.
+    pub fn shutdown(&self, how: Shutdown) -> io::Result<()> {
+        self.endpoint.socket()?.shutdown(how)
     }
 }

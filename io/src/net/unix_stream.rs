@@ -1,23 +1,34 @@
 //! A Unix stream socket.
 
-use std::io;
-use std::os::fd::OwnedFd;
-use std::os::unix::net::SocketAddr;
+use std::future::poll_fn;
+use std::io::{self, IoSlice, IoSliceMut};
+use std::os::unix::net::{self, SocketAddr};
 use std::panic::Location;
 use std::path::Path;
+use std::pin::Pin;
+use std::task::{Context, Poll};
 
-use phaseloop_executor::raw::Site;
+use bytes::BufMut;
+use phaseloop_executor::Closing;
+use phaseloop_executor::raw::{Site, handle_methods};
 use socket2::{Domain, Type};
+use tokio::io::ReadBuf;
 
+use super::address::{from_path, to_unix};
 use super::connect::connect;
-use super::socket::{new_socket, unix_address};
-use super::stream_methods::socket_stream;
-use crate::reactor::making_room;
-use crate::stream::{StreamEnd, Transport};
+use super::{OwnedReadHalf, OwnedWriteHalf, halves};
+use crate::input::{Input, StillBuffered};
+use crate::reactor::{Interest, Ready, impl_as_fd};
+use crate::socket::{self, Socket};
+use crate::stream::{Ending, Origin, Protocol, StreamHandle};
+use crate::traits::{impl_read, impl_write};
+use crate::{eviction, sys};
 
-/// A Unix stream socket. It is read, written and cancelled as a [`TcpStream`](super::TcpStream) is.
+/// A Unix stream socket. It is read, written and cancelled as a [`TcpStream`](super::TcpStream) is,
+/// except that the kernel holds no bursts for it.
 pub struct UnixStream {
-    end: StreamEnd,
+    input: Input,
+    stream: StreamHandle,
 }
 
 impl UnixStream {
@@ -28,60 +39,238 @@ impl UnixStream {
     /// Dropping the future gives up, and closes the socket.
     #[track_caller]
     pub fn connect(path: impl AsRef<Path>) -> impl Future<Output = io::Result<Self>> {
-        let (site, peer) = (Location::caller(), unix_address(path.as_ref()));
+        let site = Location::caller();
         async move {
-            let connecting = connect(new_socket(Domain::UNIX, Type::STREAM)?, peer?, site);
-            Ok(Self::open(site, connecting.await?))
+            let peer = from_path(path.as_ref())?;
+            let socket = connect(socket::open(Domain::UNIX, Type::STREAM)?, peer).await?;
+            Ok(Self::open(site, socket, Origin::Connected))
         }
     }
 
     /// Two streams that are connected to each other.
     #[track_caller]
     pub fn pair() -> io::Result<(Self, Self)> {
-        let (left, right) = making_room(std::os::unix::net::UnixStream::pair)?;
+        let (left, right) = eviction::making_room(net::UnixStream::pair)?;
         Ok((Self::from_std(left)?, Self::from_std(right)?))
     }
 
     /// Takes over a connection, and makes it non-blocking.
     #[track_caller]
-    pub fn from_std(stream: std::os::unix::net::UnixStream) -> io::Result<Self> {
-        let end =
-            StreamEnd::adopt("UnixStream", Location::caller(), stream.into(), Transport::Unix);
-        end.map(|end| Self { end })
+    pub fn from_std(stream: net::UnixStream) -> io::Result<Self> {
+        Ok(Self::open(Location::caller(), Socket::adopt(stream)?, Origin::Adopted))
     }
 
-    pub(super) fn open(site: Site, fd: OwnedFd) -> Self {
-        Self { end: StreamEnd::open("UnixStream", site, Ok(fd), Transport::Unix) }
+    #[track_caller]
+    pub(super) fn open(site: Site, socket: Socket, origin: Origin) -> Self {
+        Self::wrap(StreamHandle::open(site, socket, Protocol::Unix, origin))
+    }
+
+    pub(super) fn wrap(stream: StreamHandle) -> Self {
+        Self { input: Input::default(), stream }
+    }
+
+    /// Gives up the socket, which stays non-blocking. If that would lose buffered input or queued
+    /// output, the error is a [`StillBuffered`] that holds this stream.
+    pub fn into_std(self) -> io::Result<net::UnixStream> {
+        let (unread, unsent) = (self.input.len(), self.stream.unsent()?);
+        StillBuffered::check(self, unread, unsent)?.stream.release().map(Into::into)
+    }
+
+    /// Splits it into halves that different tasks can own.
+    #[track_caller]
+    pub fn into_split(self) -> (OwnedReadHalf<Self>, OwnedWriteHalf<Self>) {
+        halves::split(self.input, self.stream)
+    }
+
+    /// The same as [`into_split`](Self::into_split).
+    #[track_caller]
+    pub fn split(self) -> (OwnedReadHalf<Self>, OwnedWriteHalf<Self>) {
+        self.into_split()
+    }
+
+    /// The address of this end.
+    pub fn local_addr(&self) -> io::Result<SocketAddr> {
+        to_unix(self.stream.socket()?.local_addr()?)
+    }
+
+    /// The address of the other end.
+    pub fn peer_addr(&self) -> io::Result<SocketAddr> {
+        to_unix(self.stream.socket()?.peer_addr()?)
+    }
+
+    /// Takes the socket's pending error.
+    pub fn take_error(&self) -> io::Result<Option<io::Error>> {
+        self.stream.socket()?.take_error()
+    }
+
+    /// Reads what is there, or gives `WouldBlock`.
+    pub fn try_read(&self, buf: &mut [u8]) -> io::Result<usize> {
+        self.input.try_read(&self.stream.handle, &mut ReadBuf::new(buf))
+    }
+
+    /// [`try_read`](Self::try_read), into the first of `bufs` that has room.
+    pub fn try_read_vectored(&self, bufs: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
+        self.input.try_read_vectored(&self.stream.handle, bufs)
+    }
+
+    /// [`try_read`](Self::try_read), appending to `buf`.
+    pub fn try_read_buf<B: BufMut>(&self, buf: &mut B) -> io::Result<usize> {
+        self.input.try_read_buf(&self.stream.handle, buf)
+    }
+
+    /// Waits for input, and copies some without taking it. Cancelling it loses nothing.
+    pub async fn peek(&self, buf: &mut [u8]) -> io::Result<usize> {
+        poll_fn(|cx| self.poll_peek(cx, &mut ReadBuf::new(buf))).await
+    }
+
+    /// [`peek`](Self::peek), for a future written by hand.
+    pub fn poll_peek(
+        &self,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<usize>> {
+        self.stream.poll_peek(&self.input, cx, buf)
+    }
+
+    /// Waits until [`try_read`](Self::try_read) has something to give. Cancelling it loses nothing.
+    pub async fn readable(&self) -> io::Result<()> {
+        poll_fn(|cx| self.poll_read_ready(cx)).await
+    }
+
+    /// [`readable`](Self::readable), for a future written by hand.
+    pub fn poll_read_ready(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.stream.poll_ready(Some(&self.input), cx, Interest::READABLE).map_ok(drop)
+    }
+
+    /// Accepts all of `bytes`, or gives `WouldBlock`. What the kernel does not take at once waits in
+    /// the stream's queue, unless 64 KiB are there already.
+    pub fn try_write(&self, bytes: &[u8]) -> io::Result<usize> {
+        self.try_write_vectored(&[IoSlice::new(bytes)])
+    }
+
+    /// [`try_write`](Self::try_write), of all the slices as one message.
+    pub fn try_write_vectored(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+        self.stream.handle.get()?.try_write(slices)
+    }
+
+    /// Waits until [`try_write`](Self::try_write) would accept a message. Cancelling it loses nothing.
+    pub async fn writable(&self) -> io::Result<()> {
+        poll_fn(|cx| self.poll_write_ready(cx)).await
+    }
+
+    /// [`writable`](Self::writable), for a future written by hand.
+    pub fn poll_write_ready(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.stream.poll_ready(None, cx, Interest::WRITABLE).map_ok(drop)
+    }
+
+    /// How many bytes have been accepted that the kernel has yet to take.
+    #[track_caller]
+    pub fn queued_bytes(&self) -> usize {
+        self.stream.handle.local().queued()
+    }
+
+    /// With `false`, nothing waits for the end of the pass. What is held is sent now.
+    #[track_caller]
+    pub fn set_batching(&self, on: bool) {
+        self.stream.handle.local().set_batching(on);
+    }
+
+    /// With `true`, small writes gather in a queue of up to 64 KiB, and reach the kernel when the pass
+    /// ends or on `flush`. Bursts are faster, but a crash loses what is queued, and a write's error
+    /// comes from a later call.
+    #[track_caller]
+    pub fn set_queueing(&self, on: bool) {
+        self.stream.handle.local().set_queueing(on);
+    }
+
+    /// Starts a half-close, now: the FIN follows what has been written. Reading goes on.
+    pub fn end(&self) -> Ending {
+        self.stream.end()
+    }
+
+    /// Waits until the stream is ready for some of `interest`. Cancelling it loses nothing.
+    pub async fn ready(&self, interest: Interest) -> io::Result<Ready> {
+        self.stream.ready(Some(&self.input), interest).await
+    }
+
+    /// Makes a system call of your own on the socket. It cannot overtake queued writes, which give
+    /// `WouldBlock`, or buffered input, which is an error.
+    pub fn try_io<R>(
+        &self,
+        interest: Interest,
+        call: impl FnOnce() -> io::Result<R>,
+    ) -> io::Result<R> {
+        self.stream.try_io(&self.input, interest, call)
+    }
+
+    /// [`try_io`](Self::try_io), waiting as often as it would block. Cancelling it loses nothing.
+    pub async fn async_io<R>(
+        &self,
+        interest: Interest,
+        call: impl FnMut() -> io::Result<R>,
+    ) -> io::Result<R> {
+        self.stream.async_io(&self.input, interest, call).await
+    }
+
+    /// Closes the whole socket now, discarding what is queued. If that is anything, a TCP peer is
+    /// reset, so that it cannot take what it got for the whole.
+    pub fn destroy(&self) -> Closing {
+        self.stream.destroy(false)
+    }
+
+    /// [`destroy`](Self::destroy), but a TCP peer is always reset.
+    pub fn reset(&self) -> Closing {
+        self.stream.destroy(true)
     }
 
     /// Who was at the other end when the connection was made.
-    #[cfg(target_os = "linux")]
     pub fn peer_cred(&self) -> io::Result<UCred> {
-        self.end.with_fd(|fd| Ok(UCred(rustix::net::sockopt::socket_peercred(fd)?)))
+        let (uid, gid, pid) = self.stream.socket()?.source.with_fd(sys::peer_credentials)?;
+        Ok(UCred { uid, gid, pid })
     }
 }
 
-socket_stream!(UnixStream, std::os::unix::net::UnixStream, SocketAddr);
+handle_methods! {
+    /// Closes the socket, once the kernel has what has been written. It gives up after 60 s without
+    /// progress. The result is the stream's first error, if it had one.
+    impl UnixStream => stream.handle, close: |mut this| this.stream.close()
+}
+
+impl TryFrom<net::UnixStream> for UnixStream {
+    type Error = io::Error;
+
+    #[track_caller]
+    fn try_from(stream: net::UnixStream) -> io::Result<Self> {
+        Self::from_std(stream)
+    }
+}
+
+halves::of_stream!(UnixStream, to_unix => SocketAddr);
+impl_as_fd!([] UnixStream => stream);
+impl_read!([] UnixStream => stream);
+impl_write!([] UnixStream => stream);
 
 /// The credentials of a process.
-#[cfg(target_os = "linux")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct UCred(rustix::net::UCred);
+pub struct UCred {
+    uid: u32,
+    gid: u32,
+    pid: Option<i32>,
+}
 
-#[cfg(target_os = "linux")]
 impl UCred {
     /// Its user.
     pub fn uid(&self) -> u32 {
-        self.0.uid.as_raw()
+        self.uid
     }
 
     /// Its group.
     pub fn gid(&self) -> u32 {
-        self.0.gid.as_raw()
+        self.gid
     }
 
-    /// Its process id.
+    /// Its process id, on Linux, unless it is in a PID namespace that this one cannot see into.
     pub fn pid(&self) -> Option<i32> {
-        Some(self.0.pid.as_raw_nonzero().get())
+        self.pid
     }
 }

@@ -146,10 +146,8 @@ impl Kind for Supervised {
             }
         }
         let (stdin, [stdout, stderr]) = self.pipes.take();
-        stdin.iter().for_each(ChildStdin::end);
+        drop(stdin);
         Drain::later(async move {
-            // Begun here, so that it is nested in this close and a deadline covers it.
-            let stdin = stdin.map(ChildStdin::close);
             // A grandchild may hold the pipes open, so only the exit is waited for.
             let mut discarding = pin!(join(discard(stdout), discard(stderr)));
             let mut has_output = true;
@@ -157,11 +155,7 @@ impl Kind for Supervised {
                 has_output = has_output && discarding.as_mut().poll(cx).is_pending();
                 self.process.poll_exit(cx)
             });
-            exited.await?;
-            match stdin {
-                Some(closing) => closing.await,
-                None => Ok(()),
-            }
+            exited.await.map(drop)
         })
     }
 

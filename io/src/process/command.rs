@@ -7,16 +7,20 @@ use std::panic::Location;
 use std::path::Path;
 use std::process::{self, ExitStatus, Output, Stdio};
 
-use phaseloop_executor::driver::{expect_loop, flush};
+use phaseloop_executor::raw::{expect_loop, flush_now};
 
 use super::Child;
-use crate::reactor::{making_room, pay_for_a_syscall};
+use crate::eviction::making_room;
+use crate::fs::Barrier;
+use crate::reactor::pay_for_a_syscall;
+use crate::signal::unblock_all_in_child;
 
 /// [`std::process::Command`], for a child that the loop waits for.
 #[derive(Debug)]
 pub struct Command {
     std: process::Command,
     kill_on_drop: bool,
+    unblocks_signals: bool,
 }
 
 macro_rules! setters {
@@ -108,7 +112,8 @@ impl Command {
         self.std
     }
 
-    /// Starts the process, after sending the sockets' queued writes.
+    /// Starts the process, once the writes so far have reached their sockets and files. It starts with
+    /// no signal blocked.
     ///
     /// # Panics
     ///
@@ -116,7 +121,9 @@ impl Command {
     #[track_caller]
     pub fn spawn(&mut self) -> io::Result<Child> {
         expect_loop();
-        flush();
+        flush_now();
+        Barrier::now().inspect(Barrier::wait);
+        self.unblocks_signals = self.unblocks_signals || unblock_all_in_child(&mut self.std)?;
         let child = making_room(|| self.std.spawn())?;
         Child::adopt(Location::caller(), child, self.std.get_program(), self.kill_on_drop)
     }
@@ -154,6 +161,6 @@ impl Command {
 
 impl From<process::Command> for Command {
     fn from(std: process::Command) -> Self {
-        Self { std, kill_on_drop: false }
+        Self { std, kill_on_drop: false, unblocks_signals: false }
     }
 }

@@ -8,12 +8,11 @@ use std::rc::Rc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use phaseloop_executor::driver::copy_error;
 use phaseloop_executor::phase::Phase;
-use phaseloop_executor::raw::{Cost, Link, Waiters, spawn_internal, spend};
+use phaseloop_executor::raw::{Cost, Link, Waiters, copy_error, spawn_internal, spend};
 use phaseloop_timers::real_sleep;
 
-use crate::reactor::{Interest, Source};
+use crate::reactor::{Interest, Ready, Source};
 use crate::signal::{SignalKind, Subscription};
 use crate::sys;
 
@@ -117,7 +116,7 @@ impl ExitNotice {
     async fn wait(&mut self) {
         match self {
             Self::Pidfd(source) => {
-                source.clear_ready(Interest::READABLE);
+                source.clear_ready(Ready::READABLE);
                 drop(poll_fn(|cx| source.poll_ready(cx, Interest::READABLE)).await);
                 *self = Self::Timer;
             }
@@ -130,18 +129,16 @@ impl ExitNotice {
 impl Drop for ExitNotice {
     fn drop(&mut self) {
         if let Self::Pidfd(source) = self {
-            source.close();
+            drop(source.close());
         }
     }
 }
 
 #[cfg(target_os = "linux")]
 fn pidfd(pid: u32) -> Option<Rc<Source>> {
-    use crate::reactor::{Backend, reactor};
     use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
-    let pid =
-        Pid::from_raw(pid.cast_signed()).filter(|_| reactor().backend != Backend::Portable)?;
+    let pid = Pid::from_raw(pid.cast_signed()).filter(|_| crate::reactor::uses_linux_calls())?;
     let source = Source::new(pidfd_open(pid, PidfdFlags::empty()).ok()?);
     source.dispatch_late();
     Some(source)

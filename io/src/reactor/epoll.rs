@@ -21,40 +21,41 @@ use rustix::time::{
 };
 
 use super::Ready;
+use super::selector::Watch;
 
 const MOST_EVENTS: usize = 1024;
 /// `polling` keeps `u64::MAX` for itself.
-const BELL: u64 = u64::MAX - 1;
+const NOTIFIER: u64 = u64::MAX - 1;
 const ALARM: u64 = u64::MAX - 2;
 const ZERO: Timespec = Timespec { tv_sec: 0, tv_nsec: 0 };
 
 pub(super) struct Epoll {
     events: RefCell<Vec<epoll::Event>>,
-    bell: Arc<Bell>,
+    notifier: Arc<Notifier>,
     /// A timerfd has no slack, where a timeout on the wait would be 50 µs late or more.
     alarm: OwnedFd,
     alarm_set_for: Cell<Option<Instant>>,
 }
 
-struct Bell(OwnedFd);
+struct Notifier(OwnedFd);
 
 impl Epoll {
     pub(super) fn new(poller: BorrowedFd<'_>) -> io::Result<Self> {
-        let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+        let notifier = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
         let alarm = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?;
-        for (fd, key) in [(&bell, BELL), (&alarm, ALARM)] {
+        for (fd, key) in [(&notifier, NOTIFIER), (&alarm, ALARM)] {
             epoll::add(poller, fd, EventData::new_u64(key), EventFlags::IN | EventFlags::ET)?;
         }
         Ok(Self {
             events: RefCell::new(Vec::with_capacity(MOST_EVENTS)),
-            bell: Arc::new(Bell(bell)),
+            notifier: Arc::new(Notifier(notifier)),
             alarm,
             alarm_set_for: Cell::new(None),
         })
     }
 
-    pub(super) fn bell(&self) -> Waker {
-        futures_task::waker(self.bell.clone())
+    pub(super) fn waker(&self) -> Waker {
+        futures_task::waker(self.notifier.clone())
     }
 
     pub(super) fn wait(
@@ -75,14 +76,10 @@ impl Epoll {
             Err(errno) => return Err(errno.into()),
         }
         for &epoll::Event { flags, data, .. } in events.iter() {
-            let has = |wanted| flags.intersects(wanted | EventFlags::HUP | EventFlags::ERR);
             match data.u64() {
-                BELL => {}
+                NOTIFIER => {}
                 ALARM => self.alarm_set_for.set(None),
-                key => report(
-                    key as usize,
-                    Ready::new(has(EventFlags::IN | EventFlags::PRI), has(EventFlags::OUT)),
-                ),
+                key => report(key as usize, readiness(flags)),
             }
         }
         Ok(())
@@ -111,9 +108,42 @@ impl Epoll {
     }
 }
 
-impl ArcWake for Bell {
-    fn wake_by_ref(bell: &Arc<Self>) {
-        // It would take 2⁶⁴ rings to fill the counter.
-        let _ = rustix::io::write(&bell.0, &1u64.to_ne_bytes());
+impl ArcWake for Notifier {
+    fn wake_by_ref(notifier: &Arc<Self>) {
+        // It would take 2⁶⁴ wakes to fill the counter.
+        let _ = rustix::io::write(&notifier.0, &1u64.to_ne_bytes());
     }
+}
+
+fn readiness(flags: EventFlags) -> Ready {
+    let has = |wanted| flags.intersects(wanted | EventFlags::HUP | EventFlags::ERR);
+    Ready::new(has(EventFlags::IN | EventFlags::PRI), has(EventFlags::OUT))
+}
+
+pub(super) fn create() -> io::Result<OwnedFd> {
+    Ok(epoll::create(epoll::CreateFlags::CLOEXEC)?)
+}
+
+pub(super) fn change(
+    epoll: BorrowedFd<'_>,
+    fd: BorrowedFd<'_>,
+    from: Watch,
+    to: Watch,
+) -> io::Result<()> {
+    let (key, mut flags) = (EventData::new_u64(0), EventFlags::empty());
+    flags.set(EventFlags::IN, to.interest.is_readable());
+    flags.set(EventFlags::OUT, to.interest.is_writable());
+    flags.set(EventFlags::PRI, to.interest.is_priority());
+    flags.set(EventFlags::ET, to.edge_triggered);
+    Ok(match (from.interest.is_empty(), to.interest.is_empty()) {
+        (_, true) => epoll::delete(epoll, fd),
+        (true, _) => epoll::add(epoll, fd, key, flags),
+        _ => epoll::modify(epoll, fd, key, flags),
+    }?)
+}
+
+pub(super) fn take_event(epoll: BorrowedFd<'_>) -> io::Result<Ready> {
+    let mut room = [std::mem::MaybeUninit::uninit()];
+    let (events, _) = epoll::wait(epoll, &mut room, Some(&ZERO))?;
+    Ok(events.first().map_or(Ready::EMPTY, |event| readiness(event.flags)))
 }

@@ -1,10 +1,11 @@
-//! The reactor: which descriptors are watched, and which are ready.
+//! The reactor: which descriptors are watched, and which are ready. It knows nothing of what they
+//! are for.
 
-mod descriptor;
-mod driver;
 #[cfg(target_os = "linux")]
 mod epoll;
+mod foreign;
 mod interest;
+mod loan;
 mod selector;
 mod source;
 
@@ -14,73 +15,85 @@ use std::io;
 use std::mem::ManuallyDrop;
 use std::rc::Rc;
 
+use phaseloop_executor::driver::Wait;
 use phaseloop_executor::raw::{Cost, spend};
 use slab::Slab;
 
-pub(crate) use descriptor::{Lent, is_ready_now};
-pub use driver::{Backend, IoDriver};
+pub(crate) use foreign::Foreign;
 pub(crate) use interest::Direction;
 pub use interest::{Interest, Ready};
-use selector::Selector;
-pub(crate) use source::{Observer, Source};
-
-use crate::signal::Hubs;
-use crate::stream::Streams;
-
-/// The events of one wait. Holding sources, not keys, keeps one from reaching a key's next owner.
-pub(crate) type Batch = VecDeque<(Rc<Source>, Ready)>;
+pub(crate) use loan::{Loan, impl_as_fd};
+pub use selector::Backend;
+pub(crate) use selector::Selector;
+pub(crate) use source::{EventHandler, Source, closed_error, ready_now};
 
 pub(crate) struct Reactor {
-    pub(crate) backend: Backend,
-    selector: Selector,
+    pub(crate) selector: Selector,
     /// The sources that are registered, by the key that the selector knows them by.
     sources: RefCell<Slab<Rc<Source>>>,
-    batch: RefCell<Batch>,
-    /// How many of the batch's first events have had their chance of a read ahead.
-    #[cfg(target_os = "linux")]
-    prepared: std::cell::Cell<usize>,
-    pub(crate) streams: Streams,
-    pub(crate) signals: Hubs,
-    #[cfg(target_os = "linux")]
-    pub(crate) inotify: RefCell<std::rc::Weak<crate::fs::Inotify>>,
+    /// The events of one wait. Holding sources, not keys, keeps one from reaching a key's next owner.
+    batch: RefCell<VecDeque<(Rc<Source>, Ready)>>,
 }
 
 thread_local! {
     // No destructor, so that it is still there for a `Loop` in another thread-local, and at exit.
-    static REACTOR: ManuallyDrop<RefCell<Option<Rc<Reactor>>>> = const { ManuallyDrop::new(RefCell::new(None)) };
+    static REACTOR: ManuallyDrop<RefCell<Option<Rc<Reactor>>>> =
+        const { ManuallyDrop::new(RefCell::new(None)) };
 }
 
-#[inline]
-pub(crate) fn try_reactor() -> Option<Rc<Reactor>> {
-    REACTOR.with(|reactor| reactor.borrow().clone())
+impl Reactor {
+    pub(crate) fn install(backend: Backend) -> io::Result<Rc<Self>> {
+        let (sources, batch) = Default::default();
+        let reactor = Rc::new(Self { selector: Selector::new(backend)?, sources, batch });
+        REACTOR.with(|slot| slot.replace(Some(reactor.clone())));
+        Ok(reactor)
+    }
+
+    pub(crate) fn uninstall() {
+        drop(REACTOR.with(|slot| slot.take()));
+    }
+
+    #[inline]
+    pub(crate) fn current() -> Option<Rc<Self>> {
+        REACTOR.with(|reactor| reactor.borrow().clone())
+    }
+
+    pub(crate) fn is_watching(&self) -> bool {
+        !self.sources.borrow().is_empty()
+    }
+
+    /// Waits for a batch of events. True if there are any.
+    pub(crate) fn wait(&self, wait: Wait) -> bool {
+        let (sources, mut batch) = (self.sources.borrow(), self.batch.borrow_mut());
+        let mut late = Vec::new();
+        self.selector.wait(wait, |key, ready| match sources.get(key) {
+            Some(source) if source.is_late() => late.push((source.clone(), ready)),
+            Some(source) => batch.push_back((source.clone(), ready)),
+            None => {}
+        });
+        batch.extend(late);
+        !batch.is_empty()
+    }
+
+    /// False when none of the batch is left.
+    pub(crate) fn dispatch_one(&self) -> bool {
+        let next = self.batch.borrow_mut().pop_front();
+        next.map(|(source, ready)| source.dispatch(ready)).is_some()
+    }
+
+    /// Has all who wait to write try once more, when there will be no other wait.
+    pub(crate) fn dispatch_writable(&self) {
+        let sources: Vec<_> = self.sources.borrow().iter().map(|(_, it)| it.clone()).collect();
+        sources.iter().for_each(|source| source.dispatch(Ready::WRITABLE));
+    }
 }
 
-/// This thread's reactor, for a caller that knows that there is a loop.
-#[inline]
-pub(crate) fn reactor() -> Rc<Reactor> {
-    try_reactor().expect("a loop has a reactor")
+/// Whether this thread's loop may use what only Linux has.
+pub(crate) fn uses_linux_calls() -> bool {
+    Reactor::current().is_some_and(|reactor| reactor.selector.uses_linux_calls())
 }
 
 /// For an operation that may be ready at once without going through a [`Source`].
 pub(crate) async fn pay_for_a_syscall() {
     std::future::poll_fn(|cx| spend(cx, Cost::Syscall)).await;
-}
-
-pub(crate) fn is_descriptor_shortage(error: &io::Error) -> bool {
-    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
-}
-
-/// Closes the oldest socket that only lingers, if `error` calls for that and there is one.
-pub(crate) fn made_room_after(error: &io::Error) -> bool {
-    is_descriptor_shortage(error) && try_reactor().is_some_and(|it| it.streams.evict_one())
-}
-
-/// Calls `open` again for as long as it lacks a descriptor and one can be freed.
-pub(crate) fn making_room<T>(mut open: impl FnMut() -> io::Result<T>) -> io::Result<T> {
-    loop {
-        match open() {
-            Err(error) if made_room_after(&error) => {}
-            result => return result,
-        }
-    }
 }

@@ -2,32 +2,50 @@
 //!
 //! Interest is added when someone first has to wait, and dropped only when an event finds nobody
 //! waiting. So a busy socket makes no `epoll_ctl` calls, and a neglected one cannot spin the loop.
+//!
+//! Registration is level-triggered. That makes "a short read means drained" safe: if more has come
+//! meanwhile, even only an end of file, the next wait says so. But some descriptors stay ready while
+//! their calls would block, so one that does is edge-triggered until a call succeeds.
 
-use std::any::Any;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use phaseloop_executor::raw::{Cost, Link, Waiters, spend};
 
-use super::descriptor::{describe, is_ready_now};
-use super::{Direction, Interest, Ready, try_reactor};
+use super::selector::Watch;
+use super::{Direction, Interest, Reactor, Ready};
 use crate::sys;
 
+/// One spurious event is usual, as when another process has taken the connection.
+const MOST_SPURIOUS: u8 = 2;
+
 pub(crate) struct Source {
-    /// Shared only with a handle that has lent it.
-    fd: RefCell<Option<Arc<OwnedFd>>>,
-    key: Cell<usize>,
-    interest: Cell<Interest>,
+    target: RefCell<Target>,
+    key: Cell<u32>,
+    watch: Cell<Watch>,
     readiness: [Cell<Readiness>; 2],
+    /// How many events in a row have led only to `WouldBlock`.
+    spurious: [Cell<u8>; 2],
+    /// Those who wait for an error or for urgent data count as readers.
     waiters: [Waiters; 2],
-    observer: OnceCell<Weak<dyn Observer>>,
+    handler: OnceCell<Weak<dyn EventHandler>>,
     /// A handle that is active while a read waits.
     reader_of: OnceCell<Link>,
     late: Cell<bool>,
+    was_lent: Cell<bool>,
+}
+
+enum Target {
+    /// Shared only with a handle that has lent it.
+    Owned(Arc<OwnedFd>),
+    /// Its owner stops the watching before it closes it.
+    Unowned(RawFd),
+    Other(Rc<dyn Pollable>),
+    Closed,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,35 +58,59 @@ enum Readiness {
     Yes,
 }
 
+/// Something that is watched by other means than the loop's selector, and dispatches its own events.
+pub(crate) trait Pollable {
+    fn change(&self, from: Watch, to: Watch) -> io::Result<()>;
+    fn ready_now(&self) -> io::Result<Ready>;
+}
+
 /// Something that acts on a source's events with no task to wake.
-pub(crate) trait Observer: Any {
+pub(crate) trait EventHandler {
     /// Gives what it still wants to hear of.
     fn on_ready(self: Rc<Self>, ready: Ready) -> Interest;
+}
+
+/// Asks the kernel, without waiting.
+pub(crate) fn ready_now(fd: RawFd) -> io::Result<Ready> {
+    sys::poll_now(fd, Ready::POLL_EVENTS).map(Ready::from_poll)
+}
+
+#[cold]
+pub(crate) fn closed_error() -> io::Error {
+    io::Error::new(io::ErrorKind::ConnectionAborted, "this end has been closed")
 }
 
 impl Source {
     /// `fd` must be non-blocking, or only be used when it is known to be ready.
     pub(crate) fn new(fd: impl Into<Option<OwnedFd>>) -> Rc<Self> {
-        Rc::new(Self {
-            fd: RefCell::new(fd.into().map(Arc::new)),
+        Rc::new(Self::of(fd.into().map_or(Target::Closed, |fd| Target::Owned(Arc::new(fd)))))
+    }
+
+    pub(super) fn unowned(number: RawFd) -> Rc<Self> {
+        Rc::new(Self::of(Target::Unowned(number)))
+    }
+
+    pub(crate) fn on(make: impl FnOnce(Weak<Self>) -> Rc<dyn Pollable>) -> Rc<Self> {
+        Rc::new_cyclic(|source| Self::of(Target::Other(make(source.clone()))))
+    }
+
+    fn of(target: Target) -> Self {
+        Self {
+            target: RefCell::new(target),
             key: Cell::new(0),
-            interest: Cell::new(Interest::EMPTY),
+            watch: Cell::default(),
             readiness: [const { Cell::new(Readiness::Maybe) }; 2],
+            spurious: Default::default(),
             waiters: Default::default(),
-            observer: OnceCell::new(),
+            handler: OnceCell::new(),
             reader_of: OnceCell::new(),
             late: Cell::new(false),
-        })
+            was_lent: Cell::new(false),
+        }
     }
 
-    pub(crate) fn set_observer<O: Observer>(&self, observer: &Rc<O>) {
-        self.observer.get_or_init(|| Rc::<O>::downgrade(observer));
-    }
-
-    /// The observer, if it is an `O`.
-    pub(crate) fn observer<O: Observer>(&self) -> Option<Rc<O>> {
-        let observer: Rc<dyn Any> = self.observer.get()?.upgrade()?;
-        observer.downcast().ok()
+    pub(crate) fn set_handler<H: EventHandler + 'static>(&self, handler: &Rc<H>) {
+        self.handler.get_or_init(|| Rc::<H>::downgrade(handler));
     }
 
     pub(crate) fn activate_while_reading(&self, link: &Link) {
@@ -92,53 +134,45 @@ impl Source {
         &self,
         use_it: impl FnOnce(BorrowedFd<'_>) -> io::Result<T>,
     ) -> io::Result<T> {
-        match &*self.fd.borrow() {
-            Some(fd) => use_it(fd.as_fd()),
-            None => Err(Self::closed_error()),
+        match &*self.target.borrow() {
+            Target::Owned(fd) => use_it(fd.as_fd()),
+            _ => Err(closed_error()),
         }
-    }
-
-    /// The descriptor, for a caller that needs several at once.
-    #[cfg(target_os = "linux")]
-    pub(crate) fn fd(&self) -> Option<std::cell::Ref<'_, OwnedFd>> {
-        std::cell::Ref::filter_map(self.fd.borrow(), Option::as_deref).ok()
-    }
-
-    #[cold]
-    pub(crate) fn closed_error() -> io::Error {
-        io::Error::new(io::ErrorKind::ConnectionAborted, "this end has been closed")
     }
 
     /// Tries `operation` now, and learns from it whether the descriptor is still ready.
     #[inline]
     pub(crate) fn try_io<T>(
-        &self,
+        self: &Rc<Self>,
         direction: Direction,
-        mut operation: impl FnMut(BorrowedFd<'_>) -> io::Result<T>,
+        mut operation: impl FnMut() -> io::Result<T>,
     ) -> io::Result<T> {
         loop {
-            let result = self.with_fd(&mut operation);
-            let readiness = match result.as_ref().map_err(io::Error::kind) {
+            let result = operation();
+            match result.as_ref().map_err(io::Error::kind) {
                 Err(io::ErrorKind::Interrupted) => continue,
-                Err(io::ErrorKind::WouldBlock) => Readiness::No,
-                _ => Readiness::Maybe,
-            };
-            self.readiness[direction as usize].set(readiness);
+                Err(io::ErrorKind::WouldBlock) => self.would_block(direction),
+                _ => self.set_readiness(direction, Readiness::Maybe, 0),
+            }
             return result;
         }
     }
 
     /// Runs a user's own system call, and learns from a `WouldBlock` that it is not ready.
     pub(crate) fn try_custom_io<T>(
-        &self,
+        self: &Rc<Self>,
         interest: Interest,
         operation: impl FnOnce() -> io::Result<T>,
     ) -> io::Result<T> {
-        operation().inspect_err(|error| {
-            if error.kind() == io::ErrorKind::WouldBlock {
-                self.clear_ready(interest);
+        let result = operation();
+        for direction in Direction::BOTH.into_iter().filter(|it| interest.has(*it)) {
+            if result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
+                self.would_block(direction);
+            } else if self.may_be_ready(direction) {
+                self.set_readiness(direction, self.readiness[direction as usize].get(), 0);
             }
-        })
+        }
+        result
     }
 
     /// Does `operation`, waiting for the descriptor as often as it would block.
@@ -147,7 +181,7 @@ impl Source {
         self: &Rc<Self>,
         cx: &Context<'_>,
         direction: Direction,
-        operation: impl FnMut(BorrowedFd<'_>) -> io::Result<T>,
+        operation: impl FnMut() -> io::Result<T>,
     ) -> Poll<io::Result<T>> {
         if self.may_be_ready(direction) {
             ready!(spend(cx, Cost::Syscall));
@@ -156,9 +190,11 @@ impl Source {
                 result => return Poll::Ready(result),
             }
         }
-        self.park(cx, direction)?;
+        self.park(cx, direction.into())?;
         Poll::Pending
     }
+
+    // ---- Readiness ----
 
     /// Waits until the kernel says that the descriptor is ready for some of `interest`.
     pub(crate) fn poll_ready(
@@ -166,24 +202,41 @@ impl Source {
         cx: &Context<'_>,
         interest: Interest,
     ) -> Poll<io::Result<Ready>> {
-        let mut ready = Ready::EMPTY;
-        for direction in interest.directions().filter(|direction| self.may_be_ready(*direction)) {
+        let among = |wanted| {
+            let [read, write] = self.readiness.each_ref().map(|it| it.get() == wanted);
+            Ready::new(read, write) & interest.answers()
+        };
+        let (mut ready, unsure) = (among(Readiness::Yes), among(Readiness::Maybe));
+        if !(ready | unsure).is_empty() || interest.is_exceptional() {
             ready!(spend(cx, Cost::Syscall));
-            let readiness = &self.readiness[direction as usize];
-            if readiness.get() == Readiness::Yes
-                || self.with_fd(|fd| is_ready_now(fd, direction))?
-            {
-                readiness.set(Readiness::Yes);
-                ready |= Ready::only(direction);
-            } else {
-                readiness.set(Readiness::No);
+        }
+        if !unsure.is_empty() || interest.is_exceptional() {
+            let found = self.ready_now()?;
+            for direction in Direction::BOTH.into_iter().filter(|it| unsure.has(*it)) {
+                let readiness = if found.has(direction) { Readiness::Yes } else { Readiness::No };
+                self.readiness[direction as usize].set(readiness);
             }
+            ready |= found & (unsure | (interest.answers() & (Ready::ERROR | Ready::PRIORITY)));
         }
         if !ready.is_empty() {
             return Poll::Ready(Ok(ready));
         }
-        interest.directions().try_for_each(|direction| self.park(cx, direction))?;
+        self.park(cx, interest)?;
         Poll::Pending
+    }
+
+    pub(crate) fn ready_now(&self) -> io::Result<Ready> {
+        match &*self.target.borrow() {
+            Target::Owned(fd) => ready_now(fd.as_raw_fd()),
+            Target::Other(other) => other.ready_now(),
+            Target::Unowned(_) | Target::Closed => Err(closed_error()),
+        }
+    }
+
+    /// `ready`, and whatever else of `interest` holds now. Events do not tell the ends of the input
+    /// and the output apart.
+    pub(crate) fn in_detail(&self, ready: Ready, interest: Interest) -> Ready {
+        ready | self.ready_now().unwrap_or(Ready::ALL) & interest.answers()
     }
 
     #[inline]
@@ -191,27 +244,54 @@ impl Source {
         self.readiness[direction as usize].get() != Readiness::No
     }
 
-    /// Spares the next operation a system call that would only block.
+    /// Spares the next operation a system call that would most likely only block.
     #[inline]
-    pub(crate) fn clear_ready(&self, interest: Interest) {
-        self.set_readiness(interest, Readiness::No);
+    pub(crate) fn expect_to_block(&self, direction: Direction) {
+        if !self.watch.get().edge_triggered {
+            self.readiness[direction as usize].set(Readiness::No);
+        }
+    }
+
+    /// Has the next wait go to the selector, which will say so again if it is still ready.
+    pub(crate) fn clear_ready(self: &Rc<Self>, ready: Ready) {
+        for direction in Direction::BOTH.into_iter().filter(|it| ready.has(*it)) {
+            if self.may_be_ready(direction) {
+                self.set_readiness(direction, Readiness::No, 0);
+            }
+        }
+    }
+
+    /// Has the next wait ask the kernel, or the next operation just try.
+    pub(crate) fn forget_readiness(&self, direction: Direction) {
+        self.readiness[direction as usize].set(Readiness::Maybe);
+    }
+
+    fn would_block(self: &Rc<Self>, direction: Direction) {
+        let was_spurious = self.readiness[direction as usize].get() == Readiness::Yes;
+        let count = self.spurious[direction as usize].get().saturating_add(was_spurious.into());
+        self.set_readiness(direction, Readiness::No, count);
     }
 
     #[inline]
-    fn set_readiness(&self, interest: Interest, readiness: Readiness) {
-        interest
-            .directions()
-            .for_each(|direction| self.readiness[direction as usize].set(readiness));
+    fn set_readiness(self: &Rc<Self>, direction: Direction, readiness: Readiness, spurious: u8) {
+        self.readiness[direction as usize].set(readiness);
+        if self.spurious[direction as usize].replace(spurious) != spurious {
+            // The registration stands as it was if this fails, and no event is lost.
+            drop(self.set_interest(self.watch.get().interest));
+        }
     }
 
     // ---- Waiting ----
 
     #[inline]
-    pub(crate) fn park(self: &Rc<Self>, cx: &Context<'_>, direction: Direction) -> io::Result<()> {
-        self.watch(Interest::only(direction))?;
-        self.waiters[direction as usize].park(cx.waker());
-        if let (Direction::Read, Some(link)) = (direction, self.reader_of.get()) {
-            link.set_active_while_waiting();
+    pub(crate) fn park(self: &Rc<Self>, cx: &Context<'_>, interest: Interest) -> io::Result<()> {
+        self.watch(interest)?;
+        if interest.is_writable() {
+            self.waiters[Direction::Write as usize].park(cx.waker());
+        }
+        if interest != Interest::WRITABLE {
+            self.waiters[Direction::Read as usize].park(cx.waker());
+            self.reader_of.get().inspect(|link| link.set_active_while_waiting());
         }
         Ok(())
     }
@@ -225,85 +305,127 @@ impl Source {
         self.waiters[direction as usize].wake_all()
     }
 
+    pub(crate) fn wake_all(&self) {
+        self.wake(Direction::Read);
+        self.wake(Direction::Write);
+    }
+
     #[inline]
     pub(crate) fn watch(self: &Rc<Self>, interest: Interest) -> io::Result<()> {
-        let current = self.interest.get();
+        let current = self.watch.get().interest;
         if current | interest == current { Ok(()) } else { self.set_interest(current | interest) }
     }
 
     /// Stops watching for whatever nobody waits for, without waiting for an event to show that.
     pub(crate) fn unwatch(self: &Rc<Self>) {
-        let [readers, writers] = &self.waiters;
-        let awaited = Interest::new(!readers.is_empty(), !writers.is_empty());
-        drop(self.set_interest(self.interest.get().and(awaited)));
+        let [no_readers, no_writers] = self.waiters.each_ref().map(Waiters::is_empty);
+        self.stop_watching(Ready::new(no_readers, no_writers));
     }
 
-    fn set_interest(self: &Rc<Self>, to: Interest) -> io::Result<()> {
-        let from = self.interest.get();
-        let Some(reactor) = try_reactor().filter(|_| from != to) else {
-            return Ok(());
+    fn stop_watching(self: &Rc<Self>, directions: Ready) {
+        let mut unwanted = Interest::new(directions.is_readable(), directions.is_writable());
+        if directions.is_readable() {
+            unwanted |= Interest::ERROR | Interest::PRIORITY;
+        }
+        // Failing to narrow an interest loses no event.
+        drop(self.set_interest(self.watch.get().interest - unwanted));
+    }
+
+    fn set_interest(self: &Rc<Self>, interest: Interest) -> io::Result<()> {
+        let is_stuck = self.spurious.iter().any(|count| count.get() >= MOST_SPURIOUS);
+        // A hang-up is always reported, and would be no news to one who waits for an error.
+        let edge_triggered = !interest.is_empty() && (is_stuck || interest.is_exceptional());
+        let (from, to) = (self.watch.get(), Watch { interest, edge_triggered });
+        let changed = match &*self.target.borrow() {
+            _ if from == to => return Ok(()),
+            Target::Owned(fd) => self.register(fd.as_raw_fd(), from, to),
+            Target::Unowned(number) => self.register(*number, from, to),
+            Target::Other(other) => other.change(from, to),
+            Target::Closed => Err(closed_error()),
         };
-        let mut sources = reactor.sources.borrow_mut();
-        if from.is_empty() {
-            self.key.set(sources.vacant_key());
+        if changed.is_ok() || interest.is_empty() {
+            self.watch.set(to);
         }
-        let changed = self.with_fd(|fd| reactor.selector.change(fd, self.key.get(), from, to));
-        if to.is_empty() {
-            sources.remove(self.key.get());
-        } else if changed.is_err() {
-            return changed;
-        } else if from.is_empty() {
-            sources.insert(self.clone());
-        }
-        self.interest.set(to);
         changed
     }
 
-    pub(super) fn dispatch(self: &Rc<Self>, ready: Ready) {
-        let ready = ready.and(self.interest.get());
-        self.set_readiness(ready, Readiness::Yes);
-        let mut unwanted = ready;
-        for direction in ready.directions().filter(|direction| self.wake(*direction)) {
-            unwanted = unwanted.without(Interest::only(direction));
+    fn register(self: &Rc<Self>, fd: RawFd, from: Watch, to: Watch) -> io::Result<()> {
+        let Some(reactor) = Reactor::current() else { return Ok(()) };
+        let mut sources = reactor.sources.borrow_mut();
+        if from.interest.is_empty() {
+            self.key.set(sources.vacant_key() as u32);
         }
-        if let Some(observer) = self.observer.get().and_then(Weak::upgrade) {
-            unwanted = unwanted.without(observer.on_ready(ready));
+        let changed = reactor.selector.change(fd, self.key.get() as usize, from, to);
+        if to.interest.is_empty() {
+            sources.remove(self.key.get() as usize);
+        } else if from.interest.is_empty() && changed.is_ok() {
+            sources.insert(self.clone());
+        }
+        changed
+    }
+
+    pub(crate) fn dispatch(self: &Rc<Self>, events: Ready) {
+        let interest = self.watch.get().interest;
+        let ready = events
+            & Ready::new(interest - Interest::WRITABLE != Interest::EMPTY, interest.is_writable());
+        let mut unwanted = ready;
+        for direction in Direction::BOTH.into_iter().filter(|it| ready.has(*it)) {
+            let sure = if interest.is_exceptional() { Readiness::Maybe } else { Readiness::Yes };
+            self.readiness[direction as usize].set(sure);
+            if self.wake(direction) {
+                unwanted = unwanted - direction.into();
+            }
+        }
+        if let Some(handler) = self.handler.get().and_then(Weak::upgrade) {
+            unwanted = unwanted - handler.on_ready(ready).answers();
         }
         if !unwanted.is_empty() {
-            // Failing to narrow an interest loses no event.
-            drop(self.set_interest(self.interest.get().without(unwanted)));
+            self.stop_watching(unwanted);
         }
     }
 
-    /// For listings.
-    pub(crate) fn describe(&self) -> String {
-        self.with_fd(|fd| Ok(describe(fd))).unwrap_or_default()
+    // ---- Lending and ending ----
+
+    pub(super) fn lend(&self) -> Option<Arc<OwnedFd>> {
+        self.was_lent.set(true);
+        match &*self.target.borrow() {
+            Target::Owned(fd) => Some(fd.clone()),
+            _ => None,
+        }
     }
 
-    pub(super) fn share_fd(&self) -> Option<Arc<OwnedFd>> {
-        self.fd.borrow().clone()
+    /// Whether a user has had the descriptor, and so may have copied it or changed its options.
+    pub(crate) fn was_lent(&self) -> bool {
+        self.was_lent.get()
     }
-
-    // ---- Ending ----
 
     #[inline]
     pub(crate) fn is_closed(&self) -> bool {
-        self.fd.borrow().is_none()
+        matches!(*self.target.borrow(), Target::Closed)
     }
 
-    /// Gives up the descriptor. If it is on loan, what it refers to is closed in place instead.
-    pub(crate) fn release(self: &Rc<Self>) -> Option<OwnedFd> {
+    fn take_target(self: &Rc<Self>) -> Target {
         // Closing alone would not do: a duplicate keeps the registration firing.
         drop(self.set_interest(Interest::EMPTY));
-        let fd = self.fd.take();
-        self.set_readiness(Interest::new(true, true), Readiness::Maybe);
-        self.wake(Direction::Read);
-        self.wake(Direction::Write);
-        // If even that fails, it closes when the loan ends.
-        Arc::try_unwrap(fd?).map_err(|on_loan| sys::close_in_place(&on_loan)).ok()
+        let target = self.target.replace(Target::Closed);
+        self.readiness.iter().for_each(|readiness| readiness.set(Readiness::Maybe));
+        self.wake_all();
+        target
     }
 
-    pub(crate) fn close(self: &Rc<Self>) {
-        drop(self.release());
+    /// Gives up the descriptor, which must not be on loan.
+    pub(crate) fn release(self: &Rc<Self>) -> io::Result<OwnedFd> {
+        match self.take_target() {
+            Target::Owned(fd) => Arc::into_inner(fd).ok_or_else(closed_error),
+            _ => Err(closed_error()),
+        }
+    }
+
+    /// A descriptor that is on loan is closed in place. If that fails, it closes when the loan ends.
+    pub(crate) fn close(self: &Rc<Self>) -> io::Result<()> {
+        match self.take_target() {
+            Target::Owned(fd) if Arc::strong_count(&fd) > 1 => sys::close_in_place(&fd),
+            _ => Ok(()),
+        }
     }
 }

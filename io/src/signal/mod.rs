@@ -1,12 +1,14 @@
 //! Unix signals.
 //!
 //! Any number of listeners, on any number of loops, each get every signal. When the last listener of
-//! a signal has closed, its default action applies again.
+//! a signal has closed, its default action applies again, unless another library handles it too.
 
+mod ctrl_c;
 mod handler;
-mod hub;
 mod kind;
+mod subscription;
 
+use std::cell::Cell;
 use std::future::poll_fn;
 use std::io;
 use std::panic::Location;
@@ -14,13 +16,14 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
-use phaseloop_executor::driver::expect_loop;
 use phaseloop_executor::raw::{
-    Cause, Cost, Drain, Handle, Kind, Link, Site, handle_methods, spend,
+    Cause, Cost, Drain, Handle, Kind, Link, Site, expect_loop, handle_methods, spend,
 };
 
-pub(crate) use hub::{Hubs, Subscription};
+pub use ctrl_c::ctrl_c;
+pub(crate) use handler::unblock_all_in_child;
 pub use kind::SignalKind;
+pub(crate) use subscription::Subscription;
 
 /// The same names, where tokio has them.
 pub mod unix {
@@ -34,21 +37,14 @@ pub mod unix {
 /// If this thread has no loop.
 #[track_caller]
 pub fn signal(kind: SignalKind) -> io::Result<Signal> {
-    Signal::open(Location::caller(), kind)
+    expect_loop();
+    Ok(Signal::open(Location::caller(), kind, Subscription::new(kind)?, None))
 }
 
-/// Waits for SIGINT, listening from the first poll until the future is ready or dropped.
-///
-/// # Cancelling
-///
-/// Dropping it stops the listening. To miss nothing in a loop, keep a [`Signal`].
-#[track_caller]
-pub fn ctrl_c() -> impl Future<Output = io::Result<()>> {
-    let site = Location::caller();
-    async move {
-        Signal::open(site, SignalKind::interrupt())?.recv().await;
-        Ok(())
-    }
+/// Forgets the loop that has ended.
+pub(crate) fn clear() {
+    ctrl_c::clear();
+    subscription::clear();
 }
 
 /// A listener for one signal, and a `Stream` of its deliveries. It is active while it is open.
@@ -62,16 +58,20 @@ struct Listening {
     link: Link,
     kind: SignalKind,
     subscription: Subscription,
+    call: Cell<Option<ctrl_c::Call>>,
 }
 
 impl Signal {
-    #[track_caller]
-    fn open(site: Site, kind: SignalKind) -> io::Result<Self> {
-        expect_loop();
-        let subscription = Subscription::new(kind)?;
-        let handle = Handle::open("Signal", site, |link| Listening { link, kind, subscription });
+    fn open(
+        site: Site,
+        kind: SignalKind,
+        subscription: Subscription,
+        call: Option<ctrl_c::Call>,
+    ) -> Self {
+        let listening = |link| Listening { link, kind, subscription, call: Cell::new(call) };
+        let handle = Handle::open("Signal", site, listening);
         handle.link().set_active(true);
-        Ok(Self { handle })
+        Self { handle }
     }
 
     /// Waits for the next delivery, which arrives in the poll phase. Deliveries are counted, not
@@ -115,6 +115,8 @@ impl futures_core::Stream for Signal {
 impl Kind for Listening {
     fn close(self: Rc<Self>, _: Cause) -> Drain {
         self.subscription.end();
+        self.subscription.wake();
+        self.call.take();
         Drain::DONE
     }
 

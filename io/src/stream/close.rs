@@ -1,52 +1,86 @@
-//! Closing a stream without losing what it accepted.
+//! Closing a stream, so that the peer gets what we wrote and learns the truth about the rest.
 //!
-//! A plain close(2) of a TCP socket with unread input sends a reset, which destroys the reply that is
-//! still on its way. So from `close()` on, input is discarded. The outbox goes out, then the FIN,
-//! and the socket *lingers* until it is safe to close.
+//! close(2) on a TCP socket with unread input sends a reset, which destroys whatever is still on its
+//! way. So input is discarded for as long as that protects something that we wrote, and no longer.
+//! [`Plan`] has the cases.
 
 use std::io;
 use std::mem::MaybeUninit;
+use std::net::Shutdown;
 use std::rc::Rc;
 use std::time::Duration;
 
 use phaseloop_executor::raw::{Abort, Cause, Drain, Kind, Patience};
-use rustix::net::{Shutdown, sockopt};
+use tokio::io::ReadBuf;
 
-use super::linger::Draining;
-use super::{Stream, Transport, WriteSide};
+use super::linger::Lingering;
+use super::{Origin, Protocol, Stream};
+use crate::eviction::Evict;
 use crate::reactor::Direction;
-use crate::sys;
 
 /// A peer that never stops sending gets this many reads a turn.
 const DISCARDS_AT_ONCE: usize = 16;
 
+/// What has befallen a stream's owner, as far as its close needs to know.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Fate {
+    /// It was dropped by a panic or a deadline, before its end was asked for.
+    failed: bool,
+    out_of_time: bool,
+    close_has_begun: bool,
+}
+
+impl Fate {
+    pub(super) const FAILED: Self =
+        Self { failed: true, out_of_time: false, close_has_begun: false };
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Plan {
+    /// Its owner failed, so what it wrote is not the whole: deliver that, then reset the peer.
+    Reset,
+    /// Nothing was written, so there is nothing to protect. Unread input resets the peer.
+    Plain,
+    /// An abandoned download: once our request is safe, close as with `Plain`.
+    Abandon,
+    /// A duplicate may be in use, so leave the input and the FIN alone, and close once our bytes are
+    /// safe.
+    Share,
+    /// Send the FIN, and stay until the peer has our bytes and has stopped sending.
+    Linger,
+}
+
 impl Kind for Stream {
-    fn close(self: Rc<Self>, _: Cause) -> Drain {
-        self.source.wake(Direction::Read);
-        self.source.wake(Direction::Write);
-        self.send_queued();
-        if self.asks_for_a_reset() {
+    fn close(self: Rc<Self>, cause: Cause) -> Drain {
+        let fate = self.fate.replace(Fate { close_has_begun: true, ..self.fate.get() });
+        self.socket.source.wake_all();
+        self.send_everything();
+        if self.take_linger() == Some(Duration::ZERO) {
             self.destroy(true);
+        } else if fate.out_of_time {
+            self.give_up();
         }
-        let discarded = self.discard_input() || self.has_unread.get();
-        // Once the peer has ended, no input can provoke a reset, and close(2) sends the FIN itself.
-        let close_says_it_all = self.saw_eof.get() && self.queued() == 0 && !self.is_exposed.get();
-        if self.source.is_closed() || self.has_failed() || close_says_it_all {
-            return Drain::Now(self.finish());
+        let plan = self.plan(cause);
+        if !self.socket.source.is_closed() && self.needs_a_fin(plan, cause) {
+            self.begin_end();
         }
-        self.begin_end();
-        let mut draining = Draining::new(self, discarded);
-        match draining.assess() {
-            Some(pause) => Drain::later(draining.run(pause)),
-            None => Drain::Now(draining.stream.finish()),
+        if plan == Plan::Linger || plan != Plan::Share && !self.can_finish(plan) {
+            self.discard_input();
         }
+        if self.can_finish(plan) {
+            return Drain::Now(self.finish(plan));
+        }
+        if plan == Plan::Linger {
+            self.begin_end();
+        }
+        Drain::later(Lingering::new(self, plan).run())
     }
 
     fn abort(&self) -> Abort {
-        if self.queued() > 0 {
-            self.link.fail_quietly();
+        let fate = self.fate.replace(Fate { out_of_time: true, ..self.fate.get() });
+        if fate.close_has_begun {
+            self.give_up();
         }
-        self.destroy(false);
         Abort::CancelTasks
     }
 
@@ -55,86 +89,142 @@ impl Kind for Stream {
     }
 
     fn details(&self) -> String {
-        let ends = self.source.describe();
         match self.queued() {
-            0 => ends,
-            queued => format!("{ends}, {queued} bytes queued"),
+            0 => self.socket.describe(),
+            queued => format!("{}, {queued} bytes queued", self.socket.describe()),
         }
     }
 }
 
 impl Stream {
+    fn plan(&self, cause: Cause) -> Plan {
+        let was_lent = self.socket.source.was_lent();
+        let is_unwritten = || {
+            let others_may_have_written = was_lent || self.origin == Origin::Adopted;
+            self.output.sent.get() == 0
+                && self.queued() == 0
+                && !(others_may_have_written && self.backlog().is_some_and(|bytes| bytes > 0))
+        };
+        let is_a_download = self.origin == Origin::Connected && self.has_read_since_write.get();
+        if self.fate.get().failed {
+            Plan::Reset
+        } else if is_unwritten() {
+            Plan::Plain
+        } else if was_lent && cause == Cause::Dropped && self.is_write_side_open() {
+            Plan::Share
+        } else if is_a_download && (self.saw_eof.get() || self.backlog().is_some()) {
+            Plan::Abandon
+        } else {
+            // Also where the kernel cannot say what is acknowledged, and only the peer's end can.
+            Plan::Linger
+        }
+    }
+
+    /// close(2) sends the FIN too, unless there is a duplicate or input has just arrived.
+    fn needs_a_fin(&self, plan: Plan, cause: Cause) -> bool {
+        let may_have_duplicate = self.socket.source.was_lent() || self.origin == Origin::Adopted;
+        let has_input = || matches!(self.socket.recv(&mut ReadBuf::new(&mut [0]), true), Ok(1..));
+        match plan {
+            Plan::Linger if !may_have_duplicate => !self.saw_eof.get(),
+            _ if !may_have_duplicate || cause == Cause::Dropped => false,
+            // A FIN ahead of the reset would pass for success.
+            Plan::Plain | Plan::Abandon => !self.has_unread.get() && !has_input(),
+            _ => plan == Plan::Linger,
+        }
+    }
+
+    /// Whether nothing is left to wait for.
+    pub(super) fn can_finish(&self, plan: Plan) -> bool {
+        if plan == Plan::Plain || self.socket.source.is_closed() || self.has_failed() {
+            return true;
+        }
+        // With no more input to come, close(2) leaves the kernel to deliver the rest.
+        let is_safe = self.protocol == Protocol::Unix || self.saw_eof.get() && plan != Plan::Reset;
+        let may_still_send = plan == Plan::Linger && self.has_unread.get();
+        self.queued() == 0 && (is_safe || !may_still_send && self.backlog() == Some(0))
+    }
+
+    pub(super) fn finish(&self, plan: Plan) -> io::Result<()> {
+        let expects_input = self.has_ended() || self.has_unread.get();
+        if plan == Plan::Linger && self.protocol == Protocol::Unix && expects_input {
+            // Unread input would reset this peer too, but here we can stop more from coming.
+            drop(self.socket.shutdown(Shutdown::Both));
+            while self.discard_input() {}
+        }
+        // Input that we took and nobody read counts as it would in the kernel.
+        let refuses_input = self.has_unread.get()
+            && (plan == Plan::Plain || plan == Plan::Abandon && self.backlog() == Some(0));
+        let reset = plan == Plan::Reset || refuses_input;
+        if reset || self.socket.source.is_closed() {
+            self.abandon_output();
+        } else {
+            self.report_end();
+        }
+        self.close_socket(reset);
+        self.result()
+    }
+
+    /// Gets `SO_LINGER`, and clears any time but zero, which would have close(2) block the loop.
+    fn take_linger(&self) -> Option<Duration> {
+        let take = |socket: &socket2::Socket| {
+            let linger = socket.linger()?;
+            if linger.is_some_and(|time| !time.is_zero()) {
+                socket.set_linger(None)?;
+            }
+            Ok(linger)
+        };
+        (self.protocol == Protocol::Tcp).then(|| self.socket.with_options(take).ok()?)?
+    }
+
+    /// A deadline has passed. The outer close is the one to report what that costs.
+    fn give_up(&self) {
+        if self.queued() > 0 && !self.has_failed() {
+            self.link.fail(io::ErrorKind::TimedOut.into());
+            self.link.error_was_seen();
+        }
+        self.destroy(self.fate.get().failed);
+    }
+
     /// Closes the descriptor now. The peer is reset if that loses anything, so that it cannot take a
     /// truncated stream for a whole one.
     pub(super) fn destroy(&self, always_reset: bool) {
         let loses_bytes = self.queued() > 0;
-        if self.transport == Transport::Tcp && (always_reset || loses_bytes) {
-            drop(
-                self.source.with_fd(|fd| Ok(sockopt::set_socket_linger(fd, Some(Duration::ZERO))?)),
-            );
-        } else {
-            self.discard_input();
-        }
+        self.push();
         // A close that was promised these bytes must not succeed.
         if loses_bytes && !self.link.is_open() {
-            self.fail(io::Error::new(
-                io::ErrorKind::ConnectionAborted,
-                "destroyed with bytes unsent",
-            ));
+            self.fail(aborted("destroyed with bytes unsent"));
         }
-        self.discard_outbox();
-        if !self.has_ended() {
-            drop(self.write_side.replace(WriteSide::Destroyed));
+        if !(always_reset || loses_bytes) && self.output.sent.get() > 0 {
+            self.discard_input();
         }
-        self.source.close();
+        self.abandon_output();
+        self.close_socket(always_reset || loses_bytes);
     }
 
-    /// A linger of zero is the usual way to say so.
-    fn asks_for_a_reset(&self) -> bool {
-        let linger = || self.source.with_fd(|fd| Ok(sockopt::socket_linger(fd)?));
-        self.transport == Transport::Tcp
-            && self.is_exposed.get()
-            && linger().is_ok_and(|it| it == Some(Duration::ZERO))
-    }
-
-    pub(super) fn stop_lingering(&self) {
-        self.discard_input();
-        self.source.close();
-    }
-
-    pub(super) fn finish(&self) -> io::Result<()> {
-        if matches!(*self.write_side.borrow(), WriteSide::Open) {
-            self.settle_endings();
-        }
-        if self.transport == Transport::Unix && !self.saw_eof.get() {
-            // Unread input would reset this peer too, but here we can stop more from coming.
-            drop(self.source.with_fd(|fd| Ok(rustix::net::shutdown(fd, Shutdown::Both)?)));
-            while self.discard_input() {}
-        }
-        self.source.close();
-        self.result()
+    fn close_socket(&self, reset: bool) {
+        let closed = match self.protocol {
+            Protocol::Tcp if reset => self.socket.reset(),
+            _ => self.socket.close(),
+        };
+        closed.unwrap_or_else(|error| self.fail(error));
     }
 
     /// Reads and drops a bounded amount of input. True if there was any.
-    #[inline]
     pub(super) fn discard_input(&self) -> bool {
-        self.transport.is_socket()
-            && !self.saw_eof.get()
-            && !self.source.is_closed()
-            && self.read_and_drop()
-    }
-
-    fn read_and_drop(&self) -> bool {
+        if self.saw_eof.get() || self.socket.source.is_closed() {
+            return false;
+        }
         let mut sink = [MaybeUninit::uninit(); 32 << 10];
         for reads in 0..DISCARDS_AT_ONCE {
-            match self
-                .source
-                .try_io(Direction::Read, |fd| Ok(self.transport.read(fd, &mut sink)?.len()))
-            {
-                Ok(1..) => continue,
+            let read = || self.socket.recv(&mut ReadBuf::uninit(&mut sink), false);
+            match self.socket.source.try_io(Direction::Read, read) {
+                Ok(1..) => {
+                    self.has_unread.set(true);
+                    continue;
+                }
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return reads > 0,
                 // A peer that has had everything may leave as abruptly as it likes.
-                Err(error) if !self.has_ended() || self.unacknowledged() > 0 => self.fail(error),
+                Err(error) if self.backlog() != Some(0) => self.fail(error),
                 Ok(0) | Err(_) => {}
             }
             self.saw_eof.set(true);
@@ -143,9 +233,26 @@ impl Stream {
         true
     }
 
-    /// Bytes that the kernel has yet to be rid of, not counting our FIN.
-    pub(super) fn unacknowledged(&self) -> usize {
-        let fin = cfg!(target_os = "linux") && self.transport == Transport::Tcp && self.has_ended();
-        self.source.with_fd(sys::bytes_in_send_queue).unwrap_or(0).saturating_sub(fin.into())
+    /// What the peer has yet to take, not counting our FIN, if the kernel can say.
+    pub(super) fn backlog(&self) -> Option<usize> {
+        let fin = cfg!(target_os = "linux") && self.protocol == Protocol::Tcp && self.has_ended();
+        Some(self.socket.bytes_in_send_queue().ok()?.saturating_sub(fin.into()) + self.queued())
     }
+}
+
+impl Evict for Stream {
+    fn evict(&self) -> bool {
+        let is_open = !self.socket.source.is_closed();
+        if is_open {
+            if self.backlog() != Some(0) {
+                self.fail(aborted("descriptors ran short before the peer had acknowledged all"));
+            }
+            self.destroy(self.fate.get().failed);
+        }
+        is_open
+    }
+}
+
+fn aborted(why: &str) -> io::Error {
+    io::Error::new(io::ErrorKind::ConnectionAborted, why)
 }

@@ -1,21 +1,27 @@
-//! A close that has to wait: for the outbox, for acknowledgements, or for the peer to stop sending.
+//! A close that has to wait: for the queue, for acknowledgements, or for the peer to stop sending.
 
+use std::cell::Cell;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::rc::Rc;
 use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{io, mem};
 
-use phaseloop_executor::driver::next_serial;
-use phaseloop_timers::real_sleep;
+use phaseloop_timers::{Instant, real_now, real_sleep};
 
-use super::{Stream, Transport};
-use crate::reactor::{Interest, reactor};
+use super::Stream;
+use super::close::Plan;
+use crate::eviction::Candidate;
+use crate::reactor::Interest;
 
 /// Nothing tells us of an acknowledgement, so we look, less often the longer nothing has happened.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+/// A receiver takes more only when it has read most of its buffer, so a slow one seems to stall. It
+/// earns the stall limit once for every this many bytes that it takes, up to four at a time.
+const BYTES_FOR_ONE_LIMIT: u64 = 32 << 10;
+const MOST_LIMITS: u32 = 4;
 
 /// How long a socket's close may take. All are in real time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,140 +34,142 @@ pub struct StreamLimits {
     pub linger_total: Duration,
 }
 
-impl Default for StreamLimits {
-    fn default() -> Self {
-        Self {
-            stall: Duration::from_secs(60),
-            linger_quiet: Duration::from_secs(2),
-            linger_total: Duration::from_secs(30),
-        }
-    }
+impl StreamLimits {
+    /// The builder's defaults.
+    pub const DEFAULT: Self = Self {
+        stall: Duration::from_secs(60),
+        linger_quiet: Duration::from_secs(2),
+        linger_total: Duration::from_secs(30),
+    };
 }
 
-pub(super) struct Draining {
-    pub(super) stream: Rc<Stream>,
-    limits: StreamLimits,
+thread_local! {
+    static LIMITS: Cell<StreamLimits> = const { Cell::new(StreamLimits::DEFAULT) };
+}
+
+pub(crate) fn set_limits(limits: StreamLimits) {
+    LIMITS.set(limits);
+}
+
+pub(super) struct Lingering {
+    stream: Rc<Stream>,
+    plan: Plan,
     began: Instant,
+    /// Set once any input has been discarded.
     last_input: Option<Instant>,
     last_progress: Instant,
-    /// The outbox and the kernel's queue, when last looked at.
-    backlog: (usize, usize),
-    /// Its key among the sockets that only linger.
-    lingering_as: Option<u64>,
+    /// Until when the peer may just be reading what it has taken.
+    excused_until: Instant,
+    /// What the peer had yet to take, when last looked at.
+    backlog: u64,
+    candidate: Candidate,
 }
 
-impl Draining {
-    pub(super) fn new(stream: Rc<Stream>, discarded_input: bool) -> Self {
-        let now = Instant::now();
+impl Lingering {
+    pub(super) fn new(stream: Rc<Stream>, plan: Plan) -> Self {
+        let (now, written) = (real_now(), stream.output.sent.get() + stream.queued() as u64);
         Self {
-            stream,
-            limits: reactor().streams.limits,
+            plan,
             began: now,
-            last_input: discarded_input.then_some(now),
+            last_input: stream.has_unread.get().then_some(now),
             last_progress: now,
-            backlog: (usize::MAX, usize::MAX),
-            lingering_as: None,
+            excused_until: now,
+            backlog: written.max(stream.backlog().unwrap_or(0) as u64),
+            candidate: Candidate::default(),
+            stream,
         }
     }
 
-    pub(super) async fn run(mut self, mut pause: Duration) -> io::Result<()> {
-        loop {
-            self.wait(pause).await;
-            if self.stream.discard_input() {
-                self.last_input = Some(Instant::now());
-            }
-            match self.assess() {
-                Some(next) => pause = next,
-                None => return self.stream.finish(),
+    pub(super) async fn run(mut self) -> io::Result<()> {
+        while let Some(pause) = self.next_pause() {
+            self.sleep(pause).await;
+            if self.plan != Plan::Share && self.stream.discard_input() {
+                self.last_input = Some(real_now());
             }
         }
+        self.stream.finish(self.plan)
     }
 
     /// How long to wait before looking again, or `None` if it is time to close.
-    pub(super) fn assess(&mut self) -> Option<Duration> {
-        let stream = self.stream.clone();
-        let all_sent = stream.queued() == 0;
-        let may_be_reset = stream.transport == Transport::Tcp && !stream.saw_eof.get();
-        if stream.source.is_closed() || stream.has_failed() || all_sent && !may_be_reset {
+    fn next_pause(&mut self) -> Option<Duration> {
+        let (stream, limits, now) = (self.stream.clone(), LIMITS.get(), real_now());
+        if stream.can_finish(self.plan) || self.finds_connection_over() {
             return None;
         }
-        if !stream.transport.is_socket() {
-            return Some(Duration::MAX);
+        let (backlog, unsent) = (stream.backlog(), stream.queued());
+        let has_grown = self.note_backlog(backlog.unwrap_or(unsent) as u64, now, limits.stall);
+        let give_up_at = match (backlog, self.last_input) {
+            // A duplicate is writing, so our close will not be the last.
+            _ if has_grown && unsent == 0 => now,
+            (Some(0), input) => {
+                (input? + limits.linger_quiet).min(self.began + limits.linger_total)
+            }
+            // Or the peer would wait all of the stall limit for the rest of its reply.
+            (None, _) if self.plan == Plan::Reset => self.last_progress + limits.linger_quiet,
+            // Giving up costs nothing: the kernel goes on sending.
+            (_, None) if unsent == 0 && self.plan != Plan::Reset => {
+                self.last_progress + limits.stall
+            }
+            _ => self.excused_until.max(self.last_progress + limits.stall),
+        };
+        if now >= give_up_at {
+            if unsent > 0 {
+                let stall = limits.stall;
+                let why =
+                    format!("the peer took nothing for {stall:?}, with {unsent} bytes unsent");
+                stream.fail(io::Error::new(io::ErrorKind::TimedOut, why));
+                stream.destroy(true);
+            }
+            return None;
         }
+        if unsent == 0 {
+            self.candidate.offer(Rc::<Stream>::downgrade(&stream), backlog.unwrap_or(usize::MAX));
+        }
+        let next_look = ((now - self.last_progress) / 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        Some((give_up_at - now).min(if backlog == Some(0) { Duration::MAX } else { next_look }))
+    }
 
-        let (now, backlog) = (Instant::now(), (stream.queued(), stream.unacknowledged()));
+    /// Where we do not read, only the socket's state can say so.
+    fn finds_connection_over(&self) -> bool {
+        let state = (!self.reads()).then(|| self.stream.socket.source.ready_now().ok()).flatten();
+        if state.is_some_and(|state| state.is_error()) {
+            self.stream.fail(io::ErrorKind::ConnectionReset.into());
+        }
+        state.is_some_and(|state| state.is_write_closed() && self.stream.queued() == 0)
+            || self.stream.has_failed()
+    }
+
+    fn reads(&self) -> bool {
+        self.plan != Plan::Share && !self.stream.saw_eof.get()
+    }
+
+    /// True if it has grown.
+    fn note_backlog(&mut self, backlog: u64, now: Instant, limit: Duration) -> bool {
         let before = mem::replace(&mut self.backlog, backlog);
-        if backlog.0 < before.0 || backlog.1 < before.1 {
+        if backlog < before {
+            let limits = (before - backlog) as f64 / BYTES_FOR_ONE_LIMIT as f64;
+            let most = limit.saturating_mul(MOST_LIMITS);
+            let earned = Duration::try_from_secs_f64(limit.as_secs_f64() * limits).unwrap_or(most);
+            self.excused_until = (self.excused_until.max(now) + earned).min(now + most);
             self.last_progress = now;
         }
-        let pause = if backlog == (0, 0) {
-            self.until_input_is_over(now)
-        } else {
-            self.until_next_look(now)
-        };
-        if pause.is_some() && all_sent {
-            self.offer_for_eviction();
-        }
-        pause
+        backlog > before
     }
 
-    fn until_input_is_over(&self, now: Instant) -> Option<Duration> {
-        let until_quiet = self.limits.linger_quiet.saturating_sub(now - self.last_input?);
-        let until_limit = self.limits.linger_total.saturating_sub(now - self.began);
-        Some(until_quiet.min(until_limit)).filter(|left| !left.is_zero())
-    }
-
-    fn until_next_look(&self, now: Instant) -> Option<Duration> {
-        let (stalled, limit, unsent) =
-            (now - self.last_progress, self.limits.stall, self.stream.queued());
-        if stalled < limit {
-            return Some((stalled / 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE).min(limit - stalled));
-        }
-        if unsent > 0 {
-            let message =
-                format!("the peer took nothing for {limit:?}, with {unsent} bytes unsent");
-            self.stream.failure.replace(Some(io::Error::new(io::ErrorKind::TimedOut, message)));
-            self.stream.destroy(true);
-        }
-        None
-    }
-
-    fn offer_for_eviction(&mut self) {
-        if self.lingering_as.is_none() {
-            let key = *self.lingering_as.insert(next_serial());
-            reactor().streams.lingering.borrow_mut().insert(key, Rc::downgrade(&self.stream));
-        }
-    }
-
-    /// Waits for input, for the outbox to move, or for `pause`.
-    async fn wait(&self, pause: Duration) {
-        let (stream, source) = (&self.stream, &self.stream.source);
+    /// Waits for input, for the queue to move, or for `pause`.
+    async fn sleep(&self, pause: Duration) {
         let (mut pause, mut has_waited) = (pin!(real_sleep(pause)), false);
+        let wanted = Interest::new(self.reads(), self.stream.queued() > 0);
         poll_fn(|cx| {
-            let has_emptied = stream.queued() == 0 && self.backlog.0 > 0;
-            if mem::replace(&mut has_waited, true) || has_emptied || source.is_closed() {
+            if mem::replace(&mut has_waited, true) {
                 return Poll::Ready(());
             }
-            let wanted = Interest::new(
-                stream.transport.is_socket() && !stream.saw_eof.get(),
-                stream.queued() > 0,
-            );
-            if let Err(error) =
-                wanted.directions().try_for_each(|direction| source.park(cx, direction))
-            {
-                stream.fail(error);
+            if let Err(error) = self.stream.socket.source.park(cx, wanted) {
+                self.stream.fail(error);
                 return Poll::Ready(());
             }
             pause.as_mut().poll(cx)
         })
         .await;
-    }
-}
-
-impl Drop for Draining {
-    fn drop(&mut self) {
-        if let Some(key) = self.lingering_as {
-            reactor().streams.lingering.borrow_mut().remove(&key);
-        }
     }
 }

@@ -1,97 +1,64 @@
-//! The one stream implementation, behind TCP, Unix sockets, pipes, stdio and child stdio.
+//! A connected stream socket, TCP or Unix.
 //!
-//! [`Stream`] is the half that the loop owns. Each thing that it does has a file.
-//! [`StreamEnd`] is the half that users hold, and `traits` turns a wrapper of one into a reader or a
-//! writer.
+//! [`Stream`] is the half that the loop owns, and [`StreamHandle`] the half that users hold. Reading,
+//! writing and closing each have a file.
 
-#[cfg(target_os = "linux")]
-mod batch;
-mod buffer;
+mod burst;
 mod close;
-mod half_close;
+mod handle;
 mod linger;
 mod read;
-mod read_ahead;
-#[cfg(target_os = "linux")]
-mod ring;
-mod shared;
-mod traits;
-mod transport;
-mod user_half;
 mod write;
 
 use std::cell::{Cell, RefCell};
 use std::io;
-use std::os::fd::OwnedFd;
-use std::rc::Rc;
-use std::task::{Context, Poll};
 
-use phaseloop_executor::driver::copy_error;
-use phaseloop_executor::raw::{Cost, Link, spend};
+use phaseloop_executor::raw::{Link, copy_error};
 
-use buffer::Buffer;
-pub use half_close::Ending;
-use half_close::WriteSide;
+pub(crate) use handle::StreamHandle;
 pub use linger::StreamLimits;
-use read_ahead::ReadAhead;
-pub(crate) use shared::Streams;
-pub(crate) use traits::{impl_descriptor, impl_read, impl_write};
-pub(crate) use transport::Transport;
-pub use user_half::StillBuffered;
-pub(crate) use user_half::StreamEnd;
+pub(crate) use linger::set_limits;
+pub use write::Ending;
+pub(crate) use write::{queued_bytes, reset_queued_bytes};
 
-use crate::reactor::{Direction, Interest, Observer, Ready, Source};
+use crate::socket::Socket;
 
 pub(crate) struct Stream {
     link: Link,
-    pub(crate) source: Rc<Source>,
-    transport: Transport,
+    pub(crate) socket: Socket,
+    protocol: Protocol,
+    origin: Origin,
     /// The first failure. Every later write, flush and close gives it too.
     failure: RefCell<Option<io::Error>>,
-    /// Whether a user has had the descriptor, and so may have copied it or set `SO_LINGER`.
-    is_exposed: Cell<bool>,
-
-    /// Accepted and not yet sent. While it has bytes, either the stream is listed for the end of the
-    /// pass or its source is watched for writing.
-    outbox: RefCell<Buffer>,
-    listed: Cell<bool>,
-    batching: Cell<bool>,
-    write_side: RefCell<WriteSide>,
-
-    ahead: ReadAhead,
+    output: write::Output,
+    fate: Cell<close::Fate>,
     saw_eof: Cell<bool>,
-    /// Whether the user's half holds input that it has not consumed.
+    /// Whether input has been taken from the kernel, and then not consumed.
     has_unread: Cell<bool>,
+    has_read_since_write: Cell<bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Protocol {
+    Tcp,
+    Unix,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Accepted,
+    Connected,
+    /// From std, with a past that we do not know.
+    Adopted,
 }
 
 impl Stream {
-    fn new(link: Link, fd: io::Result<OwnedFd>, transport: Transport) -> Self {
-        let (fd, failure) = fd.map_or_else(|error| (None, Some(error)), |fd| (Some(fd), None));
-        let source = Source::new(fd);
-        source.activate_while_reading(&link);
-        Self {
-            link,
-            source,
-            transport,
-            failure: RefCell::new(failure),
-            is_exposed: Cell::new(false),
-            outbox: RefCell::default(),
-            listed: Cell::new(false),
-            batching: Cell::new(transport.is_socket()),
-            write_side: RefCell::new(WriteSide::Open),
-            ahead: ReadAhead::default(),
-            saw_eof: Cell::new(false),
-            has_unread: Cell::new(false),
-        }
-    }
-
     /// Nothing more can be sent.
     fn fail(&self, error: io::Error) {
         self.failure.borrow_mut().get_or_insert(error);
-        self.discard_outbox();
-        self.settle_endings();
-        self.source.wake(Direction::Read);
-        self.source.wake(Direction::Write);
+        self.discard_queue();
+        self.report_end();
+        self.socket.source.wake_all();
     }
 
     #[inline]
@@ -112,22 +79,4 @@ impl Stream {
         self.link.error_was_seen();
         self.result()
     }
-}
-
-impl Observer for Stream {
-    fn on_ready(self: Rc<Self>, ready: Ready) -> Interest {
-        if ready.is_readable() {
-            self.after_readable();
-        }
-        if ready.is_writable() {
-            self.send_queued();
-        }
-        Interest::new(false, self.queued() > 0)
-    }
-}
-
-/// An error that every retry would give again. It costs budget, or a retry loop would stop the turn.
-#[cold]
-fn refuse<T>(cx: &Context<'_>, error: io::Error) -> Poll<io::Result<T>> {
-    spend(cx, Cost::Check).map(|()| Err(error))
 }

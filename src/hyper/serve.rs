@@ -15,9 +15,8 @@ use ::hyper::{Request, Response, Version, rt};
 use futures_util::TryFutureExt;
 use hyper_util::server::conn::auto;
 use hyper_util::service::TowerToHyperService;
-use phaseloop_executor::driver::report_handler_error;
-use phaseloop_executor::raw::Site;
-use phaseloop_executor::{Stopping, TaskGroup};
+use phaseloop_executor::raw::{Reporter, Site};
+use phaseloop_executor::{LoopErrorKind, Stopping, TaskGroup};
 use phaseloop_timers::sleep;
 use tokio::io::{AsyncRead, AsyncWrite};
 
@@ -46,7 +45,7 @@ where
 {
     let site = Location::caller();
     Server::start(listener, async move |stream, stopping| {
-        drive(site, Io::batching(stream), service.clone(), stopping).await
+        drive(site, Io::new(stream), service.clone(), stopping).await
     })
 }
 
@@ -103,7 +102,7 @@ where
             let error: BoxError = error.into();
             // Over HTTP/1 the connection fails with it. Over HTTP/2 hyper only resets the stream.
             if version == Version::HTTP_2 {
-                report_handler_error(site, with_cause(&*error));
+                Reporter::new(LoopErrorKind::Handler, "Server", site).report(with_cause(&*error));
             }
             error
         })

@@ -6,19 +6,20 @@ use std::mem;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 
-use phaseloop_executor::raw::{Cost, Job, JobClass, spend};
+use phaseloop_executor::raw::{Cost, spend};
 use rustix::io::retry_on_intr;
 use tokio::io::{AsyncRead, AsyncSeek, AsyncWrite, ReadBuf};
 
+use super::open_file::{Effect, Reply};
 use super::{File, poll_slot};
-use crate::futures_io::bridge;
+use crate::traits::bridge;
 
 const LARGEST_READ: usize = 2 << 20;
 
 /// The operations that are under way. Each is kept here, not in a future, so that none is lost.
 #[derive(Default)]
 pub(super) struct Cursor {
-    reading: Option<Job<(Vec<u8>, io::Result<usize>)>>,
+    reading: Option<Reply<(Vec<u8>, usize)>>,
     /// What has been read and not taken is `unread` of `buffer`. Only a dropped read leaves any.
     buffer: Vec<u8>,
     unread: std::ops::Range<usize>,
@@ -26,9 +27,8 @@ pub(super) struct Cursor {
     changes_before_read: u64,
     /// Where the seek goes, from `start_seek` until `poll_complete` has its result.
     target: Option<SeekFrom>,
-    seeking: Option<Job<io::Result<u64>>>,
-    position: u64,
-    flushing: Option<Job<()>>,
+    seeking: Option<Reply<u64>>,
+    flushing: Option<Reply<()>>,
 }
 
 impl Cursor {
@@ -43,7 +43,7 @@ impl Cursor {
             return Poll::Ready(Ok(false));
         };
         self.buffer = buffer;
-        self.unread = 0..count?;
+        self.unread = 0..count;
         Poll::Ready(Ok(true))
     }
 }
@@ -53,17 +53,15 @@ impl File {
     /// starts a seek that was held back.
     fn poll_settle_cursor(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let (cursor, file) = (&mut self.cursor, self.handle.get()?);
-        let seek = |to| {
-            file.submit(JobClass::Query, "File::seek", move |strand| (&*strand.file()?).seek(to))
-        };
+        let seek = |to| file.submit(Effect::Seek, "File::seek", move |it| (&*it.file).seek(to));
         // A read that failed has not moved it.
         drop(ready!(cursor.poll_reading(cx)));
         // A pipe or a terminal has no position, and keeps its input for the next read.
-        if !cursor.unread.is_empty() && (&*file.strand.file()?).stream_position().is_ok() {
-            seek(SeekFrom::Current(-(mem::take(&mut cursor.unread).len() as i64))).detach();
+        if !cursor.unread.is_empty() && (&*self.std).stream_position().is_ok() {
+            seek(SeekFrom::Current(-(mem::take(&mut cursor.unread).len() as i64)))?;
         }
         if let Some(to) = cursor.held_seek() {
-            cursor.seeking = Some(seek(to));
+            cursor.seeking = Some(seek(to)?);
         }
         Poll::Ready(Ok(()))
     }
@@ -76,8 +74,8 @@ impl File {
     fn poll_written(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let file = self.handle.get()?;
         ready!(poll_slot(&mut self.cursor.flushing, cx))?;
-        if file.strand.unwritten() > 0 {
-            self.cursor.flushing = Some(file.submit(JobClass::Query, "File::flush", |_| ()));
+        if file.inode.queue.unwritten() > 0 {
+            self.cursor.flushing = Some(file.submit(Effect::None, "File::flush", |_| Ok(()))?);
             ready!(poll_slot(&mut self.cursor.flushing, cx))?;
         }
         ready!(spend(cx, Cost::Copy));
@@ -103,44 +101,42 @@ impl AsyncRead for File {
     ) -> Poll<io::Result<()>> {
         let this = self.get_mut();
         let (file, wanted) = (this.handle.get()?, buf.remaining().min(LARGEST_READ));
-        // What a dropped read brought is out of date after a seek, a `write_at` or a `set_len`.
-        if this.cursor.held_seek().is_some() || this.cursor.changes_before_read != file.changes() {
+        // What a dropped read brought is out of date after a seek or a change.
+        if this.cursor.held_seek().is_some()
+            || this.cursor.changes_before_read != file.inode.changes.get()
+        {
             ready!(this.poll_settle_cursor(cx))?;
-            this.cursor.changes_before_read = file.changes();
+            this.cursor.changes_before_read = file.inode.changes.get();
         }
         let cursor = &mut this.cursor;
         if wanted > 0 && cursor.unread.is_empty() && cursor.reading.is_none() {
+            ready!(file.poll_input(cx))?;
             let mut buffer = mem::take(&mut cursor.buffer);
-            cursor.reading = Some(file.submit(JobClass::Query, "File::read", move |strand| {
+            cursor.reading = Some(file.submit(Effect::None, "File::read", move |it| {
                 buffer.resize(buffer.len().max(wanted), 0);
-                let count = strand.file().and_then(|file| {
-                    Ok(retry_on_intr(|| rustix::io::read(&file, &mut buffer[..wanted]))?)
-                });
-                (buffer, count)
-            }));
+                let count = retry_on_intr(|| rustix::io::read(&it.file, &mut buffer[..wanted]))?;
+                Ok((buffer, count))
+            })?);
         }
         ready!(cursor.poll_reading(cx))?;
         let count = cursor.unread.len().min(wanted);
         buf.put_slice(&cursor.buffer[cursor.unread.clone()][..count]);
         cursor.unread.start += count;
+        // At the end of the file, which may then stay open for long.
+        if cursor.unread.is_empty() && count < wanted {
+            cursor.buffer = Vec::new();
+        }
         Poll::Ready(Ok(()))
     }
 }
 
 impl AsyncWrite for File {
     fn poll_write(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let mut accepted = ready!(self.as_mut().poll_write_vectored(cx, &[IoSlice::new(bytes)]))?;
-        // A failure is sticky, so the next call can be the one to give it.
-        while accepted < bytes.len()
-            && let Ok(more @ 1..) = self.handle.get()?.write(&[IoSlice::new(&bytes[accepted..])])
-        {
-            accepted += more;
-        }
-        Poll::Ready(Ok(accepted))
+        self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
     }
 
     fn poll_write_vectored(
@@ -150,13 +146,10 @@ impl AsyncWrite for File {
     ) -> Poll<io::Result<usize>> {
         let this = self.get_mut();
         let file = this.handle.get()?;
-        if !file.link.is_open() {
-            return Poll::Ready(Err(io::Error::other("the file has been closed")));
-        }
         ready!(spend(cx, Cost::Check));
         ready!(this.poll_settle_cursor(cx))?;
         loop {
-            let accepted = file.write(slices).inspect_err(|_| file.link.error_was_seen())?;
+            let accepted = file.write(slices)?;
             if accepted > 0 || slices.iter().all(|slice| slice.is_empty()) {
                 return Poll::Ready(Ok(accepted));
             }
@@ -181,9 +174,8 @@ impl AsyncSeek for File {
     fn start_seek(self: Pin<&mut Self>, to: SeekFrom) -> io::Result<()> {
         let this = self.get_mut();
         // A seek that was dropped still happens, but nobody wants its result any more.
-        if let Some(dropped) = this.cursor.seeking.take() {
-            dropped.detach();
-        } else if this.cursor.target.is_some() && matches!(to, SeekFrom::Current(_)) {
+        let is_held = this.cursor.seeking.take().is_none() && this.cursor.target.is_some();
+        if is_held && matches!(to, SeekFrom::Current(_)) {
             return Err(io::Error::other("another seek is under way: call `poll_complete` first"));
         }
         this.cursor.target = Some(to);
@@ -197,12 +189,19 @@ impl AsyncSeek for File {
     fn poll_complete(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<u64>> {
         let this = self.get_mut();
         ready!(this.poll_settle_cursor(cx))?;
+        let file = this.handle.get()?;
+        if this.cursor.seeking.is_none() {
+            // What has no position must not fail every `seek`, which starts with this call.
+            let position = |mut file: &std::fs::File| Ok(file.stream_position().unwrap_or(0));
+            if file.inode.queue.is_idle() {
+                return spend(cx, Cost::Check).map(|()| position(&this.std));
+            }
+            this.cursor.seeking =
+                Some(file.submit(Effect::None, "File::seek", move |it| position(&it.file))?);
+        }
         let sought = ready!(poll_slot(&mut this.cursor.seeking, cx));
         this.cursor.target = None;
-        if let Some(position) = sought? {
-            this.cursor.position = position?;
-        }
-        Poll::Ready(Ok(this.cursor.position))
+        Poll::Ready(sought.map(Option::unwrap_or_default))
     }
 }
 

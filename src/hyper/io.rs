@@ -20,20 +20,13 @@ pin_project! {
     pub struct Io<T> {
         #[pin]
         inner: T,
-        forwards_flush: bool,
     }
 }
 
 impl<T> Io<T> {
     /// Wraps `inner`.
     pub fn new(inner: T) -> Self {
-        Self { inner, forwards_flush: true }
-    }
-
-    /// hyper flushes after every response. One of our own sockets needs no flush, and without it the
-    /// responses of a whole pass go out together.
-    pub(super) fn batching(socket: T) -> Self {
-        Self { inner: socket, forwards_flush: false }
+        Self { inner }
     }
 
     /// What it wraps.
@@ -109,8 +102,7 @@ macro_rules! forward_writes {
             }
 
             fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-                let this = self.project();
-                if *this.forwards_flush { this.inner.poll_flush(cx) } else { Poll::Ready(Ok(())) }
+                self.project().inner.poll_flush(cx)
             }
 
             fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

@@ -1,4 +1,4 @@
-//! Writes gather until the pass ends, or until something could observe that they have not gone.
+//! With `set_queueing`, writes gather until the pass ends, or until something could observe that they have not gone.
 
 use std::io::{IoSlice, Read};
 use std::net;
@@ -20,9 +20,15 @@ fn assert_arrives(mut peer: &net::TcpStream, expected: &[u8]) {
     assert!(bytes == expected);
 }
 
+fn queueing_connection() -> (TcpStream, net::TcpStream) {
+    let (stream, peer) = connection();
+    stream.set_queueing(true);
+    (stream, peer)
+}
+
 fn is_sent_by(action: impl AsyncFnOnce(&mut TcpStream)) {
     run(async {
-        let (mut stream, peer) = connection();
+        let (mut stream, peer) = queueing_connection();
         stream.write_all(b"queued").await?;
         assert_eq!(stream.queued_bytes(), 6);
         let (turn, phase) = (phaseloop::turn(), Phase::current());
@@ -36,7 +42,7 @@ fn is_sent_by(action: impl AsyncFnOnce(&mut TcpStream)) {
 #[test]
 fn the_writes_of_every_task_in_a_pass_go_out_together_when_it_ends() {
     run(async {
-        let (stream, peer) = connection();
+        let (stream, peer) = queueing_connection();
         let (stream, peer) = (std::rc::Rc::new(stream), std::rc::Rc::new(peer));
         for digit in 0..10 {
             let (stream, peer) = (stream.clone(), peer.clone());
@@ -76,7 +82,7 @@ fn spawning_a_process_sends_now() {
 #[test]
 fn without_batching_every_write_goes_at_once() {
     run(async {
-        let (mut stream, peer) = connection();
+        let (mut stream, peer) = queueing_connection();
         stream.write_all(b"before").await?;
         stream.set_batching(false);
         assert_arrives(&peer, b"before");
@@ -91,7 +97,7 @@ fn without_batching_every_write_goes_at_once() {
 #[test]
 fn a_large_write_goes_at_once_behind_what_was_queued() {
     run(async {
-        let (mut stream, peer) = connection();
+        let (mut stream, peer) = queueing_connection();
         stream.write_all(b"header").await?;
         stream.write_all(&pattern(40_000)).await?;
         assert_eq!(stream.queued_bytes(), 0);
@@ -103,7 +109,7 @@ fn a_large_write_goes_at_once_behind_what_was_queued() {
 #[test]
 fn returning_from_a_run_sends_and_nothing_waits_between_runs() {
     let event_loop = Loop::new().unwrap();
-    let (mut stream, peer) = connection();
+    let (mut stream, peer) = queueing_connection();
     event_loop.block_on(stream.write_all(b"in a run")).unwrap();
     assert_arrives(&peer, b"in a run");
 
@@ -123,7 +129,8 @@ fn writes_of_every_size_and_shape_arrive_whole_and_in_order() {
                 let scale = rng.u32(..18);
                 let piece = &rest[..rng.usize(..=rest.len().min(1 << scale))];
                 let slices = Vec::from_iter(piece.chunks(rng.usize(1..5000)).map(IoSlice::new));
-                rest = &rest[match rng.u8(..8) {
+                rest = &rest[match rng.u8(..9) {
+                    8 => (stream.set_queueing(rng.bool()), 0).1,
                     0 => stream.flush().await.map(|()| 0)?,
                     1 => (stream.set_batching(rng.bool()), 0).1,
                     2 => stream.writable().await.and_then(|()| stream.try_write(piece))?,
@@ -148,6 +155,7 @@ fn sent_by_a_process_that(leave: impl AsyncFnOnce(&mut TcpStream)) -> Vec<u8> {
         LOOP.with(|event_loop| {
             event_loop.block_on(async {
                 let mut stream = TcpStream::connect(std::env::var(ADDRESS).unwrap()).await.unwrap();
+                stream.set_queueing(true);
                 stream.write_all(b"once").await.unwrap();
                 leave(&mut stream).await;
             });
@@ -180,4 +188,18 @@ fn a_forked_child_that_exits_does_not_send_its_parents_bytes() {
         std::process::exit(42);
     };
     assert_eq!(sent_by_a_process_that(fork_and_exit), b"once");
+}
+
+#[test]
+fn a_listener_passes_the_choice_on() {
+    run(async {
+        let (listener, address) = listen().await;
+        for queueing in [true, false] {
+            listener.set_queueing(queueing);
+            let (_peer, (stream, _)) = (client(address), listener.accept().await?);
+            stream.try_write(b"!")?;
+            assert_eq!(stream.queued_bytes(), usize::from(queueing));
+        }
+        Ok(())
+    });
 }

@@ -1,0 +1,178 @@
+//! Every call that a stream, a listener or a datagram socket makes on its socket. None of them
+//! blocks: waiting is the [`Source`]'s job.
+
+use std::io::{self, IoSlice};
+use std::net::Shutdown;
+use std::os::fd::OwnedFd;
+use std::rc::Rc;
+use std::time::Duration;
+
+use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags};
+use socket2::{Domain, SockAddr, SockRef, Type};
+use tokio::io::ReadBuf;
+
+use crate::eviction::making_room;
+use crate::reactor::Source;
+use crate::sys;
+
+/// `IOV_MAX`, on every system that we run on.
+pub(crate) const MOST_SLICES: usize = 1024;
+/// Whether the kernel can hold what is sent until it is pushed.
+pub(crate) const CAN_HOLD: bool = cfg!(target_os = "linux");
+
+#[derive(Clone)]
+pub(crate) struct Socket {
+    pub(crate) source: Rc<Source>,
+}
+
+/// A new, non-blocking socket that belongs to no loop yet.
+pub(crate) fn open(domain: Domain, kind: Type) -> io::Result<socket2::Socket> {
+    #[cfg(target_os = "linux")]
+    let kind = kind.nonblocking();
+    let socket = making_room(|| socket2::Socket::new(domain, kind, None))?;
+    #[cfg(not(target_os = "linux"))]
+    socket.set_nonblocking(true)?;
+    Ok(socket)
+}
+
+impl Socket {
+    /// `socket` must be non-blocking.
+    pub(crate) fn new(socket: impl Into<OwnedFd>) -> Self {
+        Self { source: Source::new(socket.into()) }
+    }
+
+    /// Takes over a socket that may be blocking.
+    pub(crate) fn adopt(socket: impl Into<OwnedFd>) -> io::Result<Self> {
+        let socket = Self::new(socket);
+        socket.with_options(|it| it.set_nonblocking(true)).map(|()| socket)
+    }
+
+    #[inline]
+    fn call<T>(&self, call: impl FnOnce(&socket2::Socket) -> io::Result<T>) -> io::Result<T> {
+        self.source.with_fd(|fd| call(&SockRef::from(&fd)))
+    }
+
+    /// Gets or sets an option.
+    pub(crate) fn with_options<T>(
+        &self,
+        use_them: impl FnOnce(&socket2::Socket) -> io::Result<T>,
+    ) -> io::Result<T> {
+        self.call(use_them)
+    }
+
+    // ---- Making connections ----
+
+    pub(crate) fn bind(&self, address: &SockAddr) -> io::Result<()> {
+        self.call(|socket| socket.bind(address))
+    }
+
+    pub(crate) fn listen(&self, backlog: u32) -> io::Result<()> {
+        self.call(|socket| socket.listen(backlog.try_into().unwrap_or(i32::MAX)))
+    }
+
+    pub(crate) fn accept(&self) -> io::Result<(Self, SockAddr)> {
+        #[cfg(target_os = "linux")]
+        return self
+            .call(|socket| socket.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC))
+            .map(|(socket, peer)| (Self::new(socket), peer));
+        #[cfg(not(target_os = "linux"))]
+        self.call(socket2::Socket::accept)
+            .and_then(|(socket, peer)| Ok((Self::adopt(socket)?, peer)))
+    }
+
+    pub(crate) fn connect(&self, peer: &SockAddr) -> io::Result<()> {
+        self.call(|socket| socket.connect(peer))
+    }
+
+    pub(crate) fn local_addr(&self) -> io::Result<SockAddr> {
+        self.call(socket2::Socket::local_addr)
+    }
+
+    pub(crate) fn peer_addr(&self) -> io::Result<SockAddr> {
+        self.call(socket2::Socket::peer_addr)
+    }
+
+    pub(crate) fn take_error(&self) -> io::Result<Option<io::Error>> {
+        self.call(socket2::Socket::take_error)
+    }
+
+    // ---- Moving bytes ----
+
+    #[inline]
+    pub(crate) fn recv(&self, buf: &mut ReadBuf<'_>, peek: bool) -> io::Result<usize> {
+        let flags = if peek { RecvFlags::PEEK } else { RecvFlags::empty() };
+        self.source.with_fd(|fd| sys::recv(fd, buf, flags))
+    }
+
+    pub(crate) fn recv_from(
+        &self,
+        buf: &mut ReadBuf<'_>,
+        peek: bool,
+    ) -> io::Result<(usize, SockAddr)> {
+        self.source.with_fd(|fd| sys::recv_from(fd, buf, peek))
+    }
+
+    /// With `hold`, the kernel has the bytes but waits for more, or for a [`push`](Self::push).
+    #[inline]
+    pub(crate) fn send(&self, slices: &[IoSlice<'_>], hold: bool) -> io::Result<usize> {
+        let (flags, slices) = (send_flags(hold), &slices[..slices.len().min(MOST_SLICES)]);
+        self.source.with_fd(|fd| match slices {
+            [bytes] => Ok(rustix::net::send(fd, bytes, flags)?),
+            _ => Ok(rustix::net::sendmsg(fd, slices, &mut SendAncillaryBuffer::default(), flags)?),
+        })
+    }
+
+    pub(crate) fn send_to(&self, bytes: &[u8], peer: &SockAddr) -> io::Result<usize> {
+        self.call(|it| it.send_to_with_flags(bytes, peer, send_flags(false).bits().cast_signed()))
+    }
+
+    /// Sends what the kernel holds, which is a side effect of setting `TCP_NODELAY`.
+    pub(crate) fn push(&self) -> io::Result<()> {
+        self.with_options(|socket| socket.set_tcp_nodelay(true))
+    }
+
+    /// What the peer has yet to acknowledge. On Linux a FIN counts as one byte.
+    pub(crate) fn bytes_in_send_queue(&self) -> io::Result<usize> {
+        self.source.with_fd(sys::bytes_in_send_queue)
+    }
+
+    // ---- Ending ----
+
+    pub(crate) fn shutdown(&self, how: Shutdown) -> io::Result<()> {
+        self.call(|socket| socket.shutdown(how))
+    }
+
+    pub(crate) fn close(&self) -> io::Result<()> {
+        self.source.close()
+    }
+
+    /// Closes it so that a TCP peer's next read or write fails.
+    pub(crate) fn reset(&self) -> io::Result<()> {
+        // This fails only if the connection is over already.
+        drop(self.with_options(|socket| socket.set_linger(Some(Duration::ZERO))));
+        self.close()
+    }
+
+    /// Its addresses, for listings.
+    pub(crate) fn describe(&self) -> String {
+        let show = |address: SockAddr| match (address.as_socket(), address.as_pathname()) {
+            (Some(address), _) => address.to_string(),
+            (_, Some(path)) => path.display().to_string(),
+            _ => "unnamed".to_owned(),
+        };
+        let ends = [self.local_addr(), self.peer_addr()].into_iter().flatten();
+        ends.map(show).collect::<Vec<_>>().join(" to ")
+    }
+}
+
+#[inline]
+fn send_flags(hold: bool) -> SendFlags {
+    #[cfg(target_os = "linux")]
+    return SendFlags::NOSIGNAL | if hold { SendFlags::MORE } else { SendFlags::empty() };
+    // There, `socket2` sets `SO_NOSIGPIPE` instead.
+    #[cfg(not(target_os = "linux"))]
+    {
+        debug_assert!(!hold);
+        SendFlags::empty()
+    }
+}
