@@ -11,6 +11,29 @@ use phaseloop_timers::TimerDriver;
 
 use crate::Loop;
 
+/// Runs `future` on a new loop, then tears the loop down, so that nothing accepted is lost.
+///
+/// # Panics
+///
+/// If `future` does, once teardown has finished. Also if this thread has a loop already, or the
+/// process has no descriptors left for one.
+#[track_caller]
+pub fn block_on<F: Future>(future: F) -> F::Output {
+    Loop::builder().block_on(future)
+}
+
+impl Loop {
+    /// A loop with the default settings. This fails if the thread has one already.
+    pub fn new() -> io::Result<Self> {
+        Self::builder().build()
+    }
+
+    /// The settings for a loop.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+}
+
 /// The settings for a [`Loop`], from [`Loop::builder`].
 #[derive(Clone)]
 #[must_use]
@@ -125,7 +148,7 @@ impl Builder {
         let executor = Executor::new(Config {
             timers: timers.timers(),
             io: io.io(),
-            bell: io.waker(),
+            notifier: io.waker(),
             error_hook,
             cleanup_limit,
             blocking_threads,

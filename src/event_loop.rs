@@ -8,19 +8,6 @@ use phaseloop_executor::{Executor, Remote, RunMode, Spawner};
 use phaseloop_io::IoDriver;
 use phaseloop_timers::TimerDriver;
 
-use crate::Builder;
-
-/// Runs `future` on a new loop, then tears the loop down, so that nothing accepted is lost.
-///
-/// # Panics
-///
-/// If `future` does, once teardown has finished. Also if this thread has a loop already, or the
-/// process has no descriptors left for one.
-#[track_caller]
-pub fn block_on<F: Future>(future: F) -> F::Output {
-    Loop::builder().block_on(future)
-}
-
 /// This thread's event loop. A thread has at most one at a time.
 ///
 /// While it exists, tasks and handles can be created on its thread, between runs too.
@@ -29,7 +16,7 @@ pub fn block_on<F: Future>(future: F) -> F::Output {
 ///
 /// Dropping it cancels the referenced tasks and finishes their closes, then does the same for the
 /// unreferenced ones, then closes the handles that are left. Accepted bytes are sent, and `on_close`
-/// bodies run, within the [`Builder`]'s limits. Blocking jobs that have a thread, and file work that
+/// bodies run, within the [`Builder`](crate::Builder)'s limits. Blocking jobs that have a thread, and file work that
 /// changes something, are waited for.
 ///
 /// # Inside another loop
@@ -44,16 +31,6 @@ pub struct Loop {
 }
 
 impl Loop {
-    /// A loop with the default settings. This fails if the thread has one already.
-    pub fn new() -> io::Result<Self> {
-        Self::builder().build()
-    }
-
-    /// The settings for a loop.
-    pub fn builder() -> Builder {
-        Builder::default()
-    }
-
     pub(crate) fn assemble(executor: Executor, timers: TimerDriver, io: IoDriver) -> Self {
         Self { executor, drivers: Some((timers, io)) }
     }

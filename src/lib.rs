@@ -63,18 +63,17 @@ mod event_loop;
 mod manual;
 mod testing;
 
-pub use builder::Builder;
+pub use builder::{Builder, block_on};
 pub use cores::Cores;
-pub use event_loop::{Loop, block_on};
-pub use phaseloop_executor::phase::Phase;
+pub use event_loop::Loop;
 pub use phaseloop_executor::{
     AbortHandle, Close, Closed, Closing, DeadlineExceeded, Drained, HandleId, JoinError,
-    JoinHandle, LoopError, LoopErrorKind, Remote, RemoteJoinHandle, RunMode, Spawner, Stopping,
-    TaskGroup, Tick, YieldNow, drained, is_alive, spawn, spawn_blocking, spawn_named, stop, turn,
-    yield_now,
+    JoinHandle, LoopError, LoopErrorKind, Phase, Remote, RemoteJoinHandle, RunMode, Spawner,
+    Stopping, TaskGroup, Tick, YieldNow, drained, is_alive, spawn, spawn_blocking, spawn_named,
+    stop, turn, yield_now,
 };
 #[doc(inline)]
-pub use phaseloop_executor::{inspect, phase, raw};
+pub use phaseloop_executor::{inspect, raw};
 pub use phaseloop_io::net::Server;
 pub use phaseloop_io::{Backend, Ending, OnClose, on_close};
 #[doc(inline)]
@@ -82,6 +81,11 @@ pub use phaseloop_io::{fs, net, process, signal};
 #[cfg(feature = "macros")]
 pub use phaseloop_macros::{main, test};
 pub use testing::Test;
+
+/// The seven phases, and the handles that tick in them.
+pub mod phase {
+    pub use phaseloop_executor::{Check, Idle, Next, Notify, NotifySender, Phase, Prepare};
+}
 
 /// [`Close`], and tokio's three extension traits for reading and writing.
 pub mod prelude {

@@ -82,8 +82,8 @@ fn finish_closes(event_loop: &Loop, limit: Duration) {
     // Tasks that were cancelled at the very end have yet to drop what they hold.
     event_loop.run(RunMode::NoWait);
     let is_draining = |handle: &HandleInfo| handle.state == HandleState::Draining;
-    let patience = crate::spawn(real_sleep(limit));
-    while patience.is_active() && inspect::handles().iter().any(is_draining) {
+    let time_limit = crate::spawn(real_sleep(limit));
+    while time_limit.is_active() && inspect::handles().iter().any(is_draining) {
         event_loop.run(RunMode::Once);
     }
 }

@@ -1,17 +1,15 @@
-//! How timers and I/O plug into the turn, and what they may ask of it.
+//! How timers and I/O plug into the turn.
 //!
 //! This is for phaseloop's own crates, and `phaseloop` does not re-export it.
 
+use std::cell::Cell;
 use std::pin::Pin;
 use std::time::{Duration, Instant};
 
-use crate::inspect::RequestInfo;
-pub use crate::key::Key;
-pub use crate::pool::Work;
-use crate::raw::Site;
-pub use crate::report::copy_error;
-use crate::state::{current_loop, state};
-pub use crate::task::PollMark;
+pub use crate::id::{Key, next_serial};
+use crate::id::{NO_LOOP, Site};
+pub use crate::mailbox::notify_host;
+use crate::request::RequestInfo;
 
 /// How long the poll phase may wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,12 +31,13 @@ pub enum Clock {
     Real,
 }
 
-/// The source of the timers phase.
+/// The source of the timers phase. It names its entries with a [`Key`], orders them by
+/// [`next_serial`], and calls [`notify_host`] when it gains one.
 pub trait Timers {
     /// Reads the clock into the cache that the other methods use.
     fn refresh_clock(&self);
-    /// How long poll may wait. This can be short of the next deadline, or a little past it so
-    /// that a crowd of deadlines shares one wake-up.
+    /// How long poll may wait. This can be short of the next deadline, or a little past it so that
+    /// several deadlines share one wake-up.
     fn next_deadline(&self) -> Wait;
     /// Whether the clock is paused short of a deadline.
     fn can_jump(&self) -> bool;
@@ -49,14 +48,13 @@ pub trait Timers {
     /// Fires the next timer of the batch. False when none is left.
     fn fire_one(&self) -> bool;
     /// A future that is ready `after` from now.
-    fn alarm(&self, after: Duration, clock: Clock, site: Site)
+    fn sleep(&self, after: Duration, clock: Clock, site: Site)
     -> Pin<Box<dyn Future<Output = ()>>>;
     /// The sleeps that are waiting.
     fn requests(&self) -> Vec<RequestInfo>;
 }
 
-/// The source of the poll phase. Other threads end a wait through the [`Config`](crate::Config)'s
-/// `bell`.
+/// The source of the poll phase. Other threads end a wait through the `Config`'s `notifier`.
 pub trait Io {
     /// Whether any descriptor is watched. If none is, a wait of no length is skipped.
     fn is_watching(&self) -> bool;
@@ -71,21 +69,25 @@ pub trait Io {
     fn before_blocking_job(&self) -> Option<Box<dyn FnOnce() + Send>>;
 }
 
-/// Panics, with the message that says what to do, if this thread has no loop.
+thread_local! {
+    static DRIVERS: Cell<Option<(&'static dyn Timers, &'static dyn Io)>> = const { Cell::new(None) };
+}
+
+pub(crate) fn install(drivers: Option<(&'static dyn Timers, &'static dyn Io)>) {
+    DRIVERS.set(drivers);
+}
+
+pub(crate) fn is_installed() -> bool {
+    DRIVERS.get().is_some()
+}
+
+#[inline]
+pub(crate) fn timers() -> &'static dyn Timers {
+    DRIVERS.get().expect(NO_LOOP).0
+}
+
 #[inline]
 #[track_caller]
-pub fn expect_loop() {
-    current_loop();
-}
-
-/// The next number in the one sequence that orders tasks, handles and requests by age.
-#[inline]
-pub fn next_serial() -> u64 {
-    state().next_serial()
-}
-
-/// Tells a host that embeds the loop that its timeout may have changed.
-#[inline]
-pub fn nudge_host() {
-    state().nudge_host();
+pub(crate) fn io() -> &'static dyn Io {
+    DRIVERS.get().expect(NO_LOOP).1
 }

@@ -3,19 +3,17 @@
 use std::marker::PhantomData;
 use std::panic::{self, AssertUnwindSafe, Location};
 use std::rc::Rc;
-use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 use std::{fmt, io};
 
-use crate::driver::{Io, Timers};
-use crate::key::LoopId;
-use crate::pool::Pool;
-use crate::remote::{Mailbox, registry};
-use crate::report::LoopError;
-use crate::state::{Drivers, current_loop, state};
-use crate::task::{Role, Task};
-use crate::turn::RunMode;
+use crate::driver::{self, Io, Timers};
+use crate::error::{self, LoopError};
+use crate::task::{self, Role, Task};
+use crate::turn::{self, RunMode, Running};
+use crate::{
+    flush, handle, id, inspect, mailbox, phase, phases, pool, request, teardown, yielding,
+};
 
 /// What an [`Executor`] is made from.
 pub struct Config {
@@ -24,7 +22,7 @@ pub struct Config {
     /// The source of the poll phase.
     pub io: &'static dyn Io,
     /// Ends an [`Io::wait`], from any thread.
-    pub bell: Waker,
+    pub notifier: Waker,
     /// Takes the errors that nobody else has seen.
     pub error_hook: Rc<dyn Fn(&LoopError)>,
     /// How long teardown lets `on_close` bodies run.
@@ -56,7 +54,7 @@ impl Executor {
         let problem = if Self::is_running() {
             "this thread is already running a phaseloop loop: a run cannot be nested inside a \
              task, so await the future instead"
-        } else if state().exists() || state().tearing_down.get() {
+        } else if driver::is_installed() {
             "this thread already has a phaseloop loop: use that one, or drop it first"
         } else {
             return Ok(());
@@ -66,53 +64,66 @@ impl Executor {
 
     /// Whether this thread is inside a run.
     pub fn is_running() -> bool {
-        state().running.get()
+        turn::is_running()
     }
 
     /// Gives this thread a loop.
     pub fn new(config: Config) -> io::Result<Self> {
         Self::check_thread_is_free()?;
-        let state = state();
-        state.pool.replace(Some(Pool::new(&config)));
-        let mailbox = Arc::new(Mailbox::new(config.bell));
-        state.id.set(registry().register(mailbox.clone())?);
-        state.mailbox.replace(Some(mailbox));
-        state.error_hook.replace(Some(config.error_hook));
-        state.drivers.set(Some(Drivers { timers: config.timers, io: config.io }));
+        mailbox::open(config.notifier)?;
+        pool::install(config.blocking_threads, config.file_threads, config.lookup_threads);
+        error::set_hook(Some(config.error_hook));
+        driver::install(Some((config.timers, config.io)));
         Ok(Self { cleanup_limit: config.cleanup_limit, this_thread_only: PhantomData })
     }
 
     /// Runs the loop, and says whether it is still alive.
     pub fn run(&self, mode: RunMode) -> bool {
-        state().run(mode)
+        running(|| turn::run(mode))
     }
 
     /// Runs the loop until `future` is ready, or has panicked.
     #[track_caller]
     pub fn block_on<F: Future>(&self, future: F) -> std::thread::Result<F::Output> {
-        let state = state();
         // A nested call must fail before it adds a task.
-        drop(state.enter());
+        drop(Running::begin());
         let mut output = None;
-        let root = async { output = Some(future.await) };
+        let root = async {
+            let _stop = StopOnDrop;
+            output = Some(future.await);
+        };
         let panic = Task::scoped(root, Location::caller(), |task| {
-            let root = Root(state.tasks.at(state.tasks.admit(task, Role::Root)));
+            let root = Root(task.clone());
+            task.start(Role::Root);
             while !root.0.is_done() {
-                state.run(RunMode::Default);
+                self.run(RunMode::Default);
             }
             root.0.take_panic()
         });
         panic.map_or_else(|| Ok(output.expect("only its own end finishes the root task")), Err)
     }
 
-    /// From now on, rings the bell when the loop gains work between runs.
+    /// From now on, wakes the notifier when the loop gains work between runs.
     pub fn embed(&self) {
-        state().embed();
+        turn::embed();
     }
 
     /// How long a host may wait before the next run. `None` is for ever.
     pub fn next_timeout(&self) -> Option<Duration> {
-        state().next_timeout()
+        turn::next_timeout()
+    }
+}
+
+fn running<R>(work: impl FnOnce() -> R) -> R {
+    let _running = (Running::begin(), inspect::TimedRun::begin());
+    work()
+}
+
+struct StopOnDrop;
+
+impl Drop for StopOnDrop {
+    fn drop(&mut self) {
+        turn::stop();
     }
 }
 
@@ -121,8 +132,8 @@ struct Root(Task);
 
 impl Drop for Root {
     fn drop(&mut self) {
-        state().tasks.cancel(&self.0);
-        state().tasks.detach(&self.0);
+        self.0.cancel();
+        self.0.detach();
     }
 }
 
@@ -132,42 +143,30 @@ impl Drop for Executor {
         if Self::is_running() {
             return;
         }
-        let state = state();
-        let torn_down =
-            panic::catch_unwind(AssertUnwindSafe(|| state.tear_down(self.cleanup_limit)));
+        let tear_down = || running(|| teardown::tear_down(self.cleanup_limit));
+        let torn_down = panic::catch_unwind(AssertUnwindSafe(tear_down));
         // First, so that whatever is dropped from here on finds its loop gone.
-        registry().deregister(state.id.replace(LoopId::NONE));
-        state.clear();
+        mailbox::close();
+        let parts = [
+            inspect::clear,
+            turn::clear,
+            flush::clear,
+            phases::clear,
+            yielding::clear,
+            handle::clear,
+            task::clear,
+            request::clear,
+            pool::clear,
+            phase::clear,
+            id::clear,
+        ];
+        parts.iter().for_each(|clear| clear());
+        error::set_hook(None);
+        driver::install(None);
         if let Err(payload) = torn_down
             && !std::thread::panicking()
         {
             panic::resume_unwind(payload);
         }
     }
-}
-
-/// Ends the current run once its turn has finished. Poll does not wait in that turn.
-///
-/// Called between runs, it makes the next one return at once. `block_on` has an output to deliver,
-/// so it goes on regardless.
-///
-/// # Panics
-///
-/// If this thread has no loop.
-#[track_caller]
-pub fn stop() {
-    current_loop().stop_requested.set(true);
-}
-
-/// How many turns this thread's loop has started: 0 before the first, or if there is no loop.
-pub fn turn() -> u64 {
-    state().turn.get()
-}
-
-/// Whether anything keeps this thread's loop running.
-///
-/// That is a referenced task, an active referenced handle, a request, a pending entry, an unsent
-/// byte or an unfinished close. [`inspect::snapshot`](crate::inspect::snapshot) says which.
-pub fn is_alive() -> bool {
-    state().exists() && state().is_alive()
 }

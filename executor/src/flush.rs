@@ -1,7 +1,6 @@
 //! Output that is held back until the pass ends, so that a burst leaves together.
 
 use std::cell::{Cell, RefCell};
-use std::mem::ManuallyDrop;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -21,14 +20,12 @@ struct Held {
     in_run: Cell<bool>,
 }
 
-thread_local! {
-    static HELD: ManuallyDrop<Held> = const {
-        ManuallyDrop::new(Held {
-            holders: RefCell::new(Vec::new()),
-            due: Cell::new(None),
-            passes: Cell::new(0),
-            in_run: Cell::new(false),
-        })
+loop_local! {
+    static HELD: Held = Held {
+        holders: RefCell::new(Vec::new()),
+        due: Cell::new(None),
+        passes: Cell::new(0),
+        in_run: Cell::new(false),
     };
 }
 

@@ -1,43 +1,73 @@
 //! The heart of phaseloop: the turn, its wake-sets, tasks, handles and the thread pool.
 //!
-//! Programs depend on the `phaseloop` crate, which re-exports what is here. This crate knows
-//! nothing of deadlines or descriptors; they plug in through the two traits of [`driver`].
+//! Programs depend on the `phaseloop` crate, which re-exports what is here. This crate knows nothing
+//! of deadlines or descriptors; they plug in through the two traits of [`driver`].
 //!
-//! Start reading at `turn.rs`, then `task/scheduler.rs` and `handle/close.rs`.
+//! Each module owns its state, in a thread-local, and uses only the rows above its own:
+//!
+//! | Modules | Hold |
+//! |---|---|
+//! | `mailbox`, `id`, `error`, `flush`, `phase` | The way in from other threads, ids, the error hook, held output, and where the loop is in its turn |
+//! | `task`, `waiters`, `yielding` | Tasks, their wakers, the ready queue and the budget |
+//! | `request`, `pool`, `driver` | Work that is under way elsewhere |
+//! | `handle` | Handles, and how they close |
+//! | `phases`, `spawn` | The wake-sets, and the ways to start a task |
+//! | `turn` | The turn. Start reading here. |
+//! | `group`, `remote`, `inspect`, `teardown`, `executor` | What only uses the rest |
+//!
+//! No `RefCell` in any of them is borrowed across a wake, a poll or a destructor that a user wrote,
+//! since each of those can call back in.
 
 #[cfg(not(all(unix, target_pointer_width = "64")))]
 compile_error!("phaseloop runs on 64-bit Unix only");
 
+/// A part of the loop's state. It has no destructor, so it is there for as long as its thread runs any
+/// code, and a loop in another thread-local can be dropped in either order. Teardown empties it.
+macro_rules! loop_local {
+    ($(#[$doc:meta])* static $name:ident: $type:ty = $empty:expr;) => {
+        thread_local! {
+            $(#[$doc])*
+            static $name: std::mem::ManuallyDrop<$type> = const { std::mem::ManuallyDrop::new($empty) };
+        }
+    };
+}
+
 pub mod driver;
 pub mod inspect;
-pub mod phase;
 pub mod raw;
 
-mod embed;
+mod error;
 mod executor;
 mod flush;
+mod group;
 mod handle;
-mod key;
+mod id;
+mod mailbox;
+mod phase;
+mod phases;
 mod pool;
 mod remote;
-mod report;
 mod request;
+mod spawn;
 mod spin;
-mod state;
+mod stopping;
 mod sync;
 mod task;
 mod teardown;
 mod turn;
 mod waiters;
+mod yielding;
 
-pub use executor::{Config, Executor, is_alive, stop, turn};
-pub use handle::{Close, Closed, Closing, DeadlineExceeded, HandleId, Tick};
-pub use phase::drained::{Drained, drained};
-pub use phase::yielding::{YieldNow, yield_now};
-pub use pool::spawn_blocking;
-pub use remote::{Remote, RemoteJoinHandle};
-pub use report::{LoopError, LoopErrorKind};
-pub use task::{
-    AbortHandle, JoinError, JoinHandle, Spawner, Stopping, TaskGroup, spawn, spawn_named,
-};
-pub use turn::RunMode;
+pub use error::{LoopError, LoopErrorKind};
+pub use executor::{Config, Executor};
+pub use group::TaskGroup;
+pub use handle::{Close, Closed, Closing, DeadlineExceeded, JoinHandle, Tick};
+pub use id::HandleId;
+pub use phase::{Phase, turn};
+pub use phases::{Check, Drained, Idle, Next, Notify, NotifySender, Prepare, drained};
+pub use remote::{Remote, RemoteJoinHandle, Spawner};
+pub use spawn::{spawn, spawn_blocking, spawn_named};
+pub use stopping::Stopping;
+pub use task::{AbortHandle, JoinError};
+pub use turn::{RunMode, is_alive, stop};
+pub use yielding::{YieldNow, yield_now};

@@ -2,14 +2,12 @@
 
 use std::cell::{Cell, RefCell};
 use std::panic::Location;
+use std::task::{Context, Poll};
 
 use slab::Slab;
 
-use crate::inspect::RequestInfo;
-use crate::key::Key;
-use crate::pool::JobClass;
-use crate::raw::Site;
-use crate::state::{current_loop, recount, state};
+use crate::id::{Key, Site, expect_loop, next_serial};
+use crate::task;
 use crate::waiters::Waiter;
 
 /// Keeps the loop alive, and shows in `inspect::requests()`, until it is dropped.
@@ -24,28 +22,48 @@ impl Request {
     /// If this thread has no loop.
     #[track_caller]
     pub fn new(kind: &'static str) -> Self {
-        Self(current_loop().requests.open(kind, Location::caller(), None))
+        expect_loop();
+        Self(open(kind, Location::caller(), None))
     }
 
     /// A request for a wait that no task is making. A task's own waits need none, since the task
     /// keeps the loop alive unless it is meant to be background work.
     #[inline]
     pub fn unless_in_task(kind: &'static str, site: Site) -> Option<Self> {
-        let state = state();
-        (!state.tasks.is_polling()).then(|| Self(state.requests.open(kind, site, None)))
+        (!task::is_polling()).then(|| Self(open(kind, site, None)))
     }
 }
 
 impl Drop for Request {
     fn drop(&mut self) {
-        self.0.on_loop(|slot| state().requests.release(slot));
+        self.0.on_loop(release);
     }
 }
 
-pub(crate) struct Requests {
-    table: RefCell<Slab<Entry>>,
-    holding: Cell<usize>,
-    jobs_out: Cell<usize>,
+/// A sleep, a job on the thread pool, or some other operation that has not finished.
+#[derive(Clone, Debug)]
+pub struct RequestInfo {
+    /// Its number in the one sequence that tasks and handles are numbered from too.
+    pub id: u64,
+    /// What it is.
+    pub kind: &'static str,
+    /// Whether the loop would go on running for this alone. A task's sleep leaves that to the task.
+    pub keeps_loop_alive: bool,
+    /// The file and line that started it.
+    pub site: Site,
+    /// When it is due, or where it is running.
+    pub details: String,
+}
+
+/// What a job on the pool means to the loop.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum OnPool {
+    /// It keeps the loop alive for as long as somebody awaits it.
+    Awaited,
+    /// It keeps the loop alive regardless, and teardown waits for it.
+    Required,
+    /// It has a task, which speaks for it.
+    OfATask,
 }
 
 struct Entry {
@@ -53,105 +71,94 @@ struct Entry {
     site: Site,
     serial: u64,
     /// Set while the thread pool has yet to answer.
-    job: Option<JobClass>,
+    job: Option<OnPool>,
     holds_the_loop: bool,
     released: bool,
     waiter: Option<Waiter>,
 }
 
-impl Requests {
-    pub(crate) const fn new() -> Self {
-        Self { table: RefCell::new(Slab::new()), holding: Cell::new(0), jobs_out: Cell::new(0) }
-    }
+loop_local! { static TABLE: RefCell<Slab<Entry>> = RefCell::new(Slab::new()); }
 
-    pub(crate) fn clear(&self) {
-        drop(self.table.take());
-        self.holding.set(0);
-        self.jobs_out.set(0);
-    }
+thread_local! {
+    static HOLDING: Cell<usize> = const { Cell::new(0) };
+    static JOBS_OUT: Cell<usize> = const { Cell::new(0) };
+}
 
-    pub(crate) fn open(&self, kind: &'static str, site: Site, job: Option<JobClass>) -> Key {
-        // A blocking job has a task, which says whether it is referenced.
-        let holds_the_loop = job != Some(JobClass::Blocking);
-        recount(&self.holding, false, holds_the_loop);
-        recount(&self.jobs_out, false, job.is_some());
-        Key::new(self.table.borrow_mut().insert(Entry {
-            kind,
-            site,
-            serial: state().next_serial(),
-            job,
-            holds_the_loop,
-            released: false,
-            waiter: None,
-        }))
-    }
+pub(crate) fn open(kind: &'static str, site: Site, job: Option<OnPool>) -> Key {
+    let (serial, holds_the_loop) = (next_serial(), job != Some(OnPool::OfATask));
+    HOLDING.set(HOLDING.get() + usize::from(holds_the_loop));
+    JOBS_OUT.set(JOBS_OUT.get() + usize::from(job.is_some()));
+    let entry = Entry { kind, site, serial, job, holds_the_loop, released: false, waiter: None };
+    Key::new(TABLE.with(|table| table.borrow_mut().insert(entry)))
+}
 
-    /// The owner has let go. The slot stays until the pool has answered too.
-    pub(crate) fn release(&self, slot: usize) {
-        drop(self.update(slot, |entry| entry.released = true));
-    }
+/// The owner has let go. The slot stays until the pool has answered too.
+pub(crate) fn release(slot: usize) {
+    drop(update(slot, |entry| entry.released = true));
+}
 
-    /// The pool has answered.
-    pub(crate) fn finish_job(&self, slot: usize) {
-        recount(&self.jobs_out, true, false);
-        let waiter = self.update(slot, |entry| {
-            entry.job = None;
-            entry.holds_the_loop = false;
-        });
-        if let Some(waiter) = waiter {
-            waiter.wake();
-        }
-    }
+/// The pool has answered.
+pub(crate) fn finish_job(slot: usize) {
+    JOBS_OUT.set(JOBS_OUT.get() - 1);
+    let waiter = update(slot, |entry| (entry.job, entry.holds_the_loop) = (None, false));
+    waiter.into_iter().for_each(Waiter::wake);
+}
 
-    /// Applies `change` and its consequences, and gives back the waiter.
-    fn update(&self, slot: usize, change: impl FnOnce(&mut Entry)) -> Option<Waiter> {
-        let mut table = self.table.borrow_mut();
+/// Applies `change` and its consequences, and gives back the waiter.
+fn update(slot: usize, change: impl FnOnce(&mut Entry)) -> Option<Waiter> {
+    TABLE.with(|table| {
+        let mut table = table.borrow_mut();
         let entry = &mut table[slot];
         let held = entry.holds_the_loop;
         change(entry);
-        entry.holds_the_loop &= !entry.released || entry.job == Some(JobClass::Change);
-        recount(&self.holding, held, entry.holds_the_loop);
+        entry.holds_the_loop &= !entry.released || entry.job == Some(OnPool::Required);
+        HOLDING.set(HOLDING.get() - usize::from(held && !entry.holds_the_loop));
         let waiter = entry.waiter.take();
         if entry.released && entry.job.is_none() {
             table.remove(slot);
         }
         waiter
-    }
+    })
+}
 
-    pub(crate) fn is_job_out(&self, slot: usize) -> bool {
-        self.table.borrow()[slot].job.is_some()
+/// Ready once the pool has answered.
+pub(crate) fn poll_job(slot: usize, cx: &Context<'_>) -> Poll<()> {
+    if TABLE.with(|table| table.borrow()[slot].job.is_none()) {
+        return Poll::Ready(());
     }
+    let waiter = Waiter::new(cx.waker());
+    drop(TABLE.with(|table| table.borrow_mut()[slot].waiter.replace(waiter)));
+    Poll::Pending
+}
 
-    pub(crate) fn wait_for_job(&self, slot: usize, waiter: Waiter) {
-        let displaced = self.table.borrow_mut()[slot].waiter.replace(waiter);
-        drop(displaced);
-    }
+pub(crate) fn any_holds_the_loop() -> bool {
+    HOLDING.get() > 0
+}
 
-    pub(crate) fn hold_the_loop(&self) -> bool {
-        self.holding.get() > 0
-    }
+pub(crate) fn any_job_out() -> bool {
+    JOBS_OUT.get() > 0
+}
 
-    pub(crate) fn any_job_out(&self) -> bool {
-        self.jobs_out.get() > 0
-    }
+pub(crate) fn any_required_job_out() -> bool {
+    TABLE.with(|table| table.borrow().iter().any(|(_, entry)| entry.job == Some(OnPool::Required)))
+}
 
-    pub(crate) fn any_change_out(&self) -> bool {
-        let table = self.table.borrow();
-        table.iter().any(|(_, entry)| entry.job == Some(JobClass::Change))
-    }
+/// Those that keep the loop alive.
+pub(crate) fn list() -> Vec<RequestInfo> {
+    let info = |(_, entry): (usize, &Entry)| {
+        entry.holds_the_loop.then(|| RequestInfo {
+            id: entry.serial,
+            kind: entry.kind,
+            site: entry.site,
+            keeps_loop_alive: true,
+            details: entry.job.map_or("", |_| "on the thread pool").to_owned(),
+        })
+    };
+    TABLE.with(|table| table.borrow().iter().filter_map(info).collect())
+}
 
-    pub(crate) fn list(&self) -> Vec<RequestInfo> {
-        let table = self.table.borrow();
-        let unfinished =
-            |entry: &&Entry| entry.holds_the_loop || entry.job.is_some() && !entry.released;
-        (table.iter().map(|(_, entry)| entry).filter(unfinished))
-            .map(|entry| RequestInfo {
-                id: entry.serial,
-                kind: entry.kind,
-                site: entry.site,
-                keeps_loop_alive: entry.holds_the_loop,
-                details: entry.job.map_or("", |_| "on the thread pool").to_owned(),
-            })
-            .collect()
-    }
+pub(crate) fn clear() {
+    drop(TABLE.with(|table| table.take()));
+    HOLDING.set(0);
+    JOBS_OUT.set(0);
 }

@@ -49,3 +49,18 @@ impl Spinner {
         true
     }
 }
+
+thread_local! {
+    static EXPECTS_MAIL: Cell<bool> = const { Cell::new(false) };
+    static FOR_MAIL: Spinner = const { Spinner::new() };
+}
+
+/// Another thread has just been given work, or has just been heard from.
+pub(crate) fn expect_mail() {
+    EXPECTS_MAIL.set(true);
+}
+
+/// True if mail was expected, and `has_come` said so in time.
+pub(crate) fn spin_for_mail(has_come: impl FnMut() -> bool) -> bool {
+    EXPECTS_MAIL.take() && FOR_MAIL.with(|it| it.is_due() && it.spin_until(has_come))
+}

@@ -1,230 +1,168 @@
 //! Ending a loop without losing what it had accepted.
 //!
-//! Each stage cancels or closes one class of things, then turns the loop until the closes that
-//! this started have finished. Whatever belongs to a later stage keeps running meanwhile.
+//! There are four kinds of thing to end, in the order of [`STEPS`]. Each stage takes on one more kind,
+//! and has one deadline. It ends what it finds, turns the loop until the closes which that started have
+//! finished, and looks again, since destructors can make more. At its deadline it cancels the
+//! `on_close` bodies that still run. What belongs to a later stage keeps running meanwhile.
+//!
+//! Accepted bytes and the pool's jobs have no deadline here, and are waited for after the stages.
 
-use std::cell::Cell;
 use std::io;
 use std::panic::Location;
-use std::rc::Rc;
 use std::time::Duration;
 
-use crate::driver::Clock;
-use crate::handle::{Cause, Life, Link};
+use crate::driver::{Clock, timers};
+use crate::error::{LoopErrorKind, Reporter};
+use crate::handle::{Life, Link, close, table};
 use crate::inspect::{self, HandleState};
-use crate::report::{LoopError, LoopErrorKind};
-use crate::state::LoopState;
-use crate::task::{Role, Task, after};
-use crate::turn::RunMode;
+use crate::spawn::spawn_internal;
+use crate::task::{self, Role, Task};
+use crate::turn::{self, run_outside_any_phase, turn_regardless};
+use crate::{pool, request};
 
-/// Destructors can spawn tasks whose destructors spawn more. What is left after this is leaked.
-const MOST_ROUNDS: usize = 32;
-/// Cancelling an `on_close` body can start others, and so can cancelling those.
-const MOST_EXPIRIES: usize = 8;
-/// The limit is checked again and again while a socket drains, which must not be a spin.
-const SHORTEST_LIMIT: Duration = Duration::from_millis(5);
+/// Each is true if it found anything to end.
+const STEPS: [fn() -> bool; 4] =
+    [cancel_referenced_tasks, cancel_background_tasks, drop_untaken_outputs, close_other_handles];
+/// Destructors can spawn tasks whose destructors spawn more, for ever.
+const MOST_LOOKS: usize = 32;
 const SLOW: Duration = Duration::from_secs(3);
 
-struct Teardown<'a> {
-    state: &'a LoopState,
-    cleanup_limit: Duration,
-    /// The blocking jobs that had no thread to run on. The others are as good as started.
-    backlog: Vec<Task>,
-    /// Whether a later stage may yet close the other end of a pipe that is draining.
-    has_later_stages: bool,
-    /// Whether it has come to that, so that the stages until then need not wait for such a pipe.
-    is_stuck: bool,
-    gave_up_on_bodies: bool,
+pub(crate) fn tear_down(limit: Duration) {
+    close::begin_teardown();
+    after(SLOW, report_slow_teardown);
+    // The others are as good as started.
+    let without_a_thread = blocking_jobs().into_iter().skip(pool::blocking_threads()).collect();
+    let teardown = Teardown { limit, without_a_thread };
+
+    for count in 1..=STEPS.len() {
+        teardown.stage(&STEPS[..count]);
+    }
+    teardown.finish_work();
+    // For what the jobs gave back, and the bodies that the last deadline started.
+    teardown.stage(&STEPS);
+
+    // What still runs now never ends, and is leaked. That must not cost a socket or a file its bytes.
+    table::all().iter().for_each(Link::close);
+    teardown.finish_work();
+    cancel_tasks(|task| task.role() == Role::Internal);
+    run_outside_any_phase();
 }
 
-impl LoopState {
-    pub(crate) fn tear_down(&self, cleanup_limit: Duration) {
-        let _running = self.enter();
-        self.tearing_down.set(true);
-        after(SLOW, Clock::Real, Location::caller(), report_slow_teardown);
-        self.handles.links().iter().for_each(Link::abandon_if_impatient);
-        let backlog = self.blocking_jobs().into_iter().skip(self.blocking_threads()).collect();
-        // Handles that other threads dropped close as their owners meant them to.
-        self.read_mail(|| {});
-        Teardown {
-            state: self,
-            cleanup_limit,
-            backlog,
-            has_later_stages: true,
-            is_stuck: false,
-            gave_up_on_bodies: false,
-        }
-        .run();
-    }
-
-    fn blocking_threads(&self) -> usize {
-        self.with_pool(|pool| pool.blocking_threads())
-    }
+struct Teardown {
+    limit: Duration,
+    /// The blocking jobs that had no thread to run on.
+    without_a_thread: Vec<Task>,
 }
 
-impl Teardown<'_> {
-    fn run(mut self) {
-        for round in 1..=MOST_ROUNDS {
-            self.stage(Self::cancel_referenced_tasks);
-            self.stage(Self::cancel_background_tasks);
-            self.stage(Self::drop_untaken_outputs);
-            // A handle that a latecomer holds is not left over: it closes when that is cancelled.
-            if round < MOST_ROUNDS && self.has_latecomers() {
-                continue;
-            }
-            (self.has_later_stages, self.is_stuck) = (false, false);
-            self.stage(Self::close_what_is_left);
-            self.stage(Self::wait_for_the_pool);
-            if self.is_done() {
+impl Teardown {
+    fn stage(&self, steps: &[fn() -> bool]) {
+        let (deadline, mut overdue) = (after(self.limit, || {}), Vec::new());
+        // A socket that an earlier stage gave up on may be waiting for this one to close its peer.
+        overdue.extend(table::all().iter().filter(|link| link.is_delivering()).map(Link::id));
+        for _ in 0..MOST_LOOKS {
+            // Handles that other threads dropped close as their owners meant them to.
+            turn::read_mail(|| {});
+            let found = steps.iter().any(|step| step());
+            run_outside_any_phase();
+            // A job that still has its `JoinHandle` may be one that a close is waiting for.
+            self.without_a_thread.iter().filter(|job| !job.is_joinable()).for_each(Task::abort);
+            let waited =
+                finish_closes(|link| overdue.binary_search(&link.id()).is_err(), Some(&deadline));
+            if deadline.is_done() || !(found || waited) {
                 break;
             }
         }
-        self.cancel_tasks(|task| task.role() == Role::Internal);
-        self.state.run_outside_any_phase();
-    }
-
-    fn stage(&mut self, begin: fn(&Self)) {
-        begin(self);
-        self.state.run_outside_any_phase();
-        // A job that still has its `JoinHandle` may be one that a close is waiting for.
-        self.withdraw(self.backlog.iter().filter(|job| !job.is_joinable()));
-        if !self.gave_up_on_bodies {
-            self.finish_closes(|_| true);
+        if deadline.is_done() {
+            table::all().iter().for_each(|link| link.cancel_overdue_body(self.limit));
         }
-        if self.gave_up_on_bodies {
-            // Bodies that never end must not cost a socket or a file its bytes.
-            self.finish_closes(Link::is_delivering);
+        deadline.cancel();
+        run_outside_any_phase();
+    }
+
+    fn finish_work(&self) {
+        while finish_closes(|link| link.is_delivering() || link.life() == Life::Queued, None) {
+            if !table::all().iter().any(Link::is_delivering) {
+                break;
+            }
         }
-    }
-
-    // ---- The stages ----
-
-    fn cancel_referenced_tasks(&self) {
-        self.cancel_tasks(|task| task.role().is_users() && task.is_referenced());
-    }
-
-    fn cancel_background_tasks(&self) {
-        self.cancel_tasks(|task| task.role().is_users());
-        self.withdraw(self.state.blocking_jobs().iter().filter(|job| !job.is_referenced()));
-    }
-
-    fn drop_untaken_outputs(&self) {
-        for task in self.state.tasks.all().iter().filter(|task| task.is_done()) {
-            self.state.tasks.discard_result(task);
-        }
-    }
-
-    /// Closes the handles that are held outside any task.
-    fn close_what_is_left(&self) {
-        for link in self.state.handles.links() {
-            link.begin_close(Cause::Dropped);
-        }
-    }
-
-    fn wait_for_the_pool(&self) {
-        self.withdraw(&self.backlog);
+        self.without_a_thread.iter().for_each(Task::abort);
         let (wanted, abandoned): (Vec<_>, Vec<_>) =
-            self.state.blocking_jobs().into_iter().partition(|job| job.is_referenced());
-        if abandoned.len() >= self.state.blocking_threads() {
+            blocking_jobs().into_iter().partition(|job| job.is_referenced());
+        if abandoned.len() >= pool::blocking_threads() {
             // They may keep every thread for ever.
-            self.withdraw(&wanted);
+            wanted.iter().for_each(Task::abort);
         }
-        abandoned.iter().for_each(|job| self.state.tasks.cancel(job));
+        abandoned.iter().for_each(Task::cancel);
         for job in wanted {
             while !job.is_done() {
-                self.turn();
+                turn_regardless();
             }
         }
-        while self.state.requests.any_change_out() {
-            self.turn();
+        while request::any_required_job_out() {
+            turn_regardless();
         }
     }
+}
 
-    /// Cancels those of `jobs` that have not started.
-    fn withdraw<'a>(&self, jobs: impl IntoIterator<Item = &'a Task>) {
-        jobs.into_iter().for_each(|job| self.state.tasks.abort(job));
+fn cancel_referenced_tasks() -> bool {
+    cancel_tasks(|task| task.role().is_users() && task.is_referenced())
+}
+
+fn cancel_background_tasks() -> bool {
+    blocking_jobs().iter().filter(|job| !job.is_referenced()).for_each(Task::abort);
+    cancel_tasks(|task| task.role().is_users())
+}
+
+fn drop_untaken_outputs() -> bool {
+    let tasks = task::all();
+    let any = tasks.iter().any(Task::has_output);
+    tasks.iter().filter(|task| task.is_done()).for_each(Task::discard_result);
+    any
+}
+
+/// Those that are held outside any task. A body that still runs may hold some too.
+fn close_other_handles() -> bool {
+    let mut links = table::all();
+    if links.iter().any(Link::has_running_body) {
+        return false;
     }
+    links.retain(Link::is_open);
+    links.iter().for_each(Link::close);
+    !links.is_empty()
+}
 
-    fn cancel_tasks(&self, chosen: impl Fn(&Task) -> bool) {
-        for task in self.state.tasks.all().iter().filter(|task| chosen(task)) {
-            self.state.tasks.cancel(task);
-        }
+fn cancel_tasks(chosen: impl Fn(&Task) -> bool) -> bool {
+    task::all().iter().filter(|task| !task.is_done() && chosen(task)).map(Task::cancel).count() > 0
+}
+
+fn blocking_jobs() -> Vec<Task> {
+    task::all()
+        .into_iter()
+        .filter(|task| task.role() == Role::Blocking && !task.is_done())
+        .collect()
+}
+
+/// Waits for the chosen closes that have begun, but not for those that background tasks begin meanwhile,
+/// since that might never end. True if there were any.
+fn finish_closes(chosen: impl Fn(&Link) -> bool, deadline: Option<&Task>) -> bool {
+    let mut closes = table::all();
+    closes.retain(|link| matches!(link.life(), Life::Draining | Life::Queued) && chosen(link));
+    let any = !closes.is_empty();
+    while !closes.is_empty() && !deadline.is_some_and(|deadline| deadline.is_done()) {
+        turn_regardless();
+        while closes.pop_if(|link| link.life() == Life::Closed).is_some() {}
     }
+    any
+}
 
-    // ---- Waiting ----
-
-    /// Waits for the closes that have begun, but not for those that background tasks begin
-    /// meanwhile, since that might never end.
-    fn finish_closes(&mut self, chosen: fn(&Link) -> bool) {
-        self.state.run_outside_any_phase();
-        let mut closes = self.state.handles.links();
-        closes.retain(|link| matches!(link.life(), Life::Draining | Life::Queued) && chosen(link));
-        closes.retain(|link| !(self.is_stuck && link.is_delivering()));
-        let mut expiries = 0;
-        while !closes.is_empty() {
-            let (began, unsent) = (self.state.next_serial(), self.state.io().queued_bytes().1);
-            self.turn_up_to_the_limit(&mut closes);
-            if closes.is_empty() {
-                return;
-            }
-            if !self.gave_up_on_bodies && self.any_body_runs() {
-                // A body that started late gets another period, but an endless chain of them does not.
-                self.cancel_bodies_older_than(if expiries == 0 { began } else { u64::MAX });
-                expiries += 1;
-                if expiries == MOST_EXPIRIES {
-                    return self.gave_up_on_bodies = true;
-                }
-            }
-            let nothing_moved = unsent > 0 && self.state.io().queued_bytes().1 == unsent;
-            if self.has_later_stages && nothing_moved && !self.any_body_runs() {
-                return self.is_stuck = true;
-            }
-        }
-    }
-
-    /// Takes the closes that finish out of `closes`.
-    fn turn_up_to_the_limit(&self, closes: &mut Vec<Link>) {
-        let expired = Rc::new(Cell::new(false));
-        let (expire, delay) = (expired.clone(), self.cleanup_limit.max(SHORTEST_LIMIT));
-        let limit = after(delay, Clock::Real, Location::caller(), move || expire.set(true));
-        while !closes.is_empty() && !expired.get() {
-            self.turn();
-            while closes.pop_if(|link| link.life() == Life::Closed).is_some() {}
-        }
-        self.state.tasks.cancel(&limit);
-    }
-
-    fn cancel_bodies_older_than(&self, serial: u64) {
-        for link in self.state.handles.links() {
-            link.cancel_if_overdue(serial, self.cleanup_limit);
-        }
-    }
-
-    fn any_body_runs(&self) -> bool {
-        self.state.handles.links().iter().any(|link| link.runs_limited_task_older_than(u64::MAX))
-    }
-
-    fn turn(&self) {
-        self.state.stop_requested.set(false);
-        // The tasks that teardown itself has woken must not be able to end unnoticed before a wait.
-        self.state.tasks.leave_over();
-        self.state.turn(RunMode::Once);
-    }
-
-    /// Whether a destructor or an `on_close` body has spawned a task, or sent a handle through
-    /// another thread, since the stage that would have dealt with it.
-    fn has_latecomers(&self) -> bool {
-        self.state.read_mail(|| {});
-        self.state.tasks.all().iter().any(|task| task.role().is_users() && !task.is_spent())
-            || self.any_body_runs()
-    }
-
-    fn is_done(&self) -> bool {
-        let is_over = |task: &Task| task.role() == Role::Internal || task.is_spent();
-        self.state.tasks.all().iter().all(is_over)
-            && self.state.handles.links().iter().all(|link| link.life() == Life::Closed)
-            && !self.state.requests.any_change_out()
-    }
+/// Calls `action` after `delay` of real time, unless the task that this returns is cancelled first.
+fn after(delay: Duration, action: fn()) -> Task {
+    let sleep = timers().sleep(delay, Clock::Real, Location::caller());
+    let task = spawn_internal(async move {
+        sleep.await;
+        action();
+    });
+    task.local_task()
 }
 
 fn report_slow_teardown() {
@@ -232,11 +170,6 @@ fn report_slow_teardown() {
     awaited.handles.retain(|handle| handle.state == HandleState::Draining);
     awaited.tasks.retain(|task| task.referenced);
     awaited.requests.retain(|request| request.keeps_loop_alive);
-    LoopError {
-        kind: LoopErrorKind::SlowTeardown,
-        subject: "teardown",
-        site: Location::caller(),
-        error: io::Error::new(io::ErrorKind::TimedOut, awaited.to_string()),
-    }
-    .report();
+    let error = io::Error::new(io::ErrorKind::TimedOut, awaited.to_string());
+    Reporter::new(LoopErrorKind::SlowTeardown, "teardown", Location::caller()).report(error);
 }

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::task::Waker;
 
-use crate::report::contain;
-use crate::state::state;
-use crate::task::TaskId;
+use crate::error::contain;
+use crate::phase;
+use crate::task::{self, Task, TaskId};
 
 /// Fewer waiters than this are not worth a sweep.
 const FIRST_SWEEP: usize = 32;
@@ -23,7 +23,7 @@ impl Waiter {
     /// Stores `waker`.
     #[inline]
     pub fn new(waker: &Waker) -> Self {
-        Self { waker: waker.clone(), task: state().tasks.current_id() }
+        Self { waker: waker.clone(), task: task::current_id() }
     }
 
     /// Wakes it.
@@ -34,16 +34,20 @@ impl Waiter {
         }
         // A panic would lose the rest of the phase's batch.
         contain(|| self.waker.wake());
-        // A combinator swallows the wake if it has woken its task already. That task may be among
-        // the leftovers, and must still run in this phase.
-        state().tasks.hurry(self.task);
+        // A combinator swallows the wake if it has woken its task already. That task may have been
+        // carried over, and must still run in this phase.
+        Task::find(self.task).filter(|task| task.is_queued()).inspect(Task::schedule);
     }
 
-    /// Brings its task into the cache. Doing that for many in a row overlaps the misses, which waking
-    /// and running them one at a time cannot.
+    /// As an entry of a phase.
     #[inline]
-    pub fn prefetch(&self) {
-        state().tasks.prefetch(self.task);
+    pub(crate) fn wake_and_run(self) {
+        self.wake();
+        task::run_woken();
+    }
+
+    fn has_ended(&self) -> bool {
+        self.task != TaskId::NONE && Task::find(self.task).is_none_or(|task| task.is_done())
     }
 
     #[inline]
@@ -176,10 +180,10 @@ impl Rest {
     /// so a wrong guess costs only a poll.
     #[cold]
     fn sweep(&self) {
-        let turn = state().turn.get();
+        let turn = phase::turn();
         let (abandoned, mut kept): (BTreeMap<_, _>, _) =
             self.waiters.take().into_iter().partition(|(_, (waiter, asked_in))| {
-                state().tasks.has_ended(waiter.task) || asked_in.is_some_and(|it| turn > it + 1)
+                waiter.has_ended() || asked_in.is_some_and(|it| turn > it + 1)
             });
         let mut to_wake: Vec<_> = abandoned.into_values().map(|(waiter, _)| waiter).collect();
         for (waiter, asked_in) in kept.values_mut() {

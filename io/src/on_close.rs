@@ -17,6 +17,7 @@ use crate::traits::bridge;
 ///
 /// `body` runs once, as a task of its own: on `close()`, or when the handle is dropped by a return, a
 /// cancellation, a panic or teardown. The close waits for it, and for the closes that it starts.
+/// Values that one poll drops run their bodies one after another, in that order.
 ///
 /// The value must be dropped while the loop exists. One that outlives its loop is dropped plainly,
 /// and the error hook is told.
@@ -29,7 +30,7 @@ pub fn on_close<T: 'static>(
     value: T,
     body: impl AsyncFnOnce(T) -> io::Result<()> + 'static,
 ) -> OnClose<T> {
-    let start: Body<T> = Box::new(|value| Drain::later(async move { body(value).await }));
+    let start: Body<T> = Box::new(|value| Box::pin(async move { body(value).await }));
     let destructor = |_| Destructor { body: Cell::new(Some(start)), value: Cell::new(None) };
     OnClose { handle: Handle::open("OnClose", Location::caller(), destructor), value: Some(value) }
 }
@@ -42,7 +43,7 @@ pub struct OnClose<T: 'static> {
     handle: Handle<Destructor<T>>,
 }
 
-type Body<T> = Box<dyn FnOnce(T) -> Drain>;
+type Body<T> = Box<dyn FnOnce(T) -> Pin<Box<dyn Future<Output = io::Result<()>>>>>;
 
 struct Destructor<T> {
     body: Cell<Option<Body<T>>>,
@@ -53,11 +54,11 @@ struct Destructor<T> {
 ///
 /// It leaves the thread that it is on only if its `OnClose` came to that thread from the loop's. An
 /// `OnClose<T>` holds a `T`, so that cannot have happened unless `T` is `Send`.
-struct Homeward<T>(Option<T>);
+struct Returning<T>(Option<T>);
 
 #[allow(unsafe_code)]
 // SAFETY: see above. `hand_over` is the only place that makes one.
-unsafe impl<T> Send for Homeward<T> {}
+unsafe impl<T> Send for Returning<T> {}
 
 impl<T> OnClose<T> {
     /// Takes the value back. The body does not run.
@@ -68,7 +69,7 @@ impl<T> OnClose<T> {
 
     fn hand_over(&mut self) {
         if self.value.is_some() {
-            let value = Homeward(self.value.take());
+            let value = Returning(self.value.take());
             self.handle.on_loop(move |destructor| {
                 let value = value;
                 destructor.value.set(value.0);
@@ -92,9 +93,10 @@ impl<T> Drop for OnClose<T> {
 }
 
 impl<T: 'static> Kind for Destructor<T> {
-    fn close(self: Rc<Self>, _: Cause) -> Drain {
+    fn close(self: Rc<Self>, cause: Cause) -> Drain {
         match (self.body.take(), self.value.take()) {
-            (Some(body), Some(value)) => body(value),
+            (Some(body), Some(value)) if cause == Cause::Dropped => Drain::InOrder(body(value)),
+            (Some(body), Some(value)) => Drain::Later(body(value)),
             (Some(_), None) => Drain::Now(Err(io::Error::other(
                 "its value outlived the loop, so its body could not run",
             ))),

@@ -8,8 +8,10 @@ use phaseloop_executor::driver::{Clock, Timers, Wait};
 use phaseloop_executor::inspect::RequestInfo;
 use phaseloop_executor::raw::Site;
 
+use crate::clock::{self, MODE, Mode};
+use crate::control::pause_at;
 use crate::queue::{Due, Queue, replace_queue, with_queue};
-use crate::{Sleep, clock};
+use crate::{Instant, Sleep};
 
 /// The owner of this thread's timer queue, which must outlive the executor that it is given to.
 #[derive(Debug)]
@@ -30,7 +32,7 @@ impl TimerDriver {
 
 impl Drop for TimerDriver {
     fn drop(&mut self) {
-        clock::reset();
+        MODE.set(Mode::Real);
         drop(replace_queue(None));
     }
 }
@@ -52,7 +54,7 @@ impl Timers for ThisThread {
 
     fn jump(&self) {
         if let Some(deadline) = with_queue(|queue| queue.earliest(Clock::Loop)) {
-            clock::pause_at(deadline.max(clock::now()));
+            pause_at(deadline.max(Instant::now()));
         }
     }
 
@@ -70,7 +72,7 @@ impl Timers for ThisThread {
         true
     }
 
-    fn alarm(
+    fn sleep(
         &self,
         after: Duration,
         clock: Clock,

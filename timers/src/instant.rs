@@ -3,7 +3,16 @@
 use std::ops::{Add, AddAssign, Sub, SubAssign};
 use std::time::Duration;
 
-use crate::monotonic;
+use phaseloop_executor::driver::Clock;
+
+use crate::{clock, monotonic};
+
+/// The time on the clock of [`real_sleep`](crate::real_sleep), which [`pause`](crate::pause) does
+/// not stop.
+#[inline]
+pub fn real_now() -> Instant {
+    Instant::now_on(Clock::Real)
+}
 
 /// A moment on the loop's clock. It is like [`std::time::Instant`], except that
 /// [`pause`](crate::pause) stops it and that adding a huge duration saturates, some 290 years on.
@@ -17,7 +26,12 @@ impl Instant {
     /// The time now. On a thread with no loop this is real time.
     #[inline]
     pub fn now() -> Self {
-        crate::clock::now()
+        Self::now_on(Clock::Loop)
+    }
+
+    #[inline]
+    pub(crate) fn now_on(clock: Clock) -> Self {
+        Self(clock::now(clock))
     }
 
     /// The same moment.

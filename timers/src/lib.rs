@@ -3,6 +3,7 @@
 //! Programs depend on the `phaseloop` crate, which re-exports what is here as `phaseloop::time`.
 
 mod clock;
+mod control;
 mod driver;
 mod instant;
 mod interval;
@@ -13,9 +14,9 @@ mod timeout;
 mod timer;
 mod wheel;
 
-pub use clock::{advance, pause, real_now, resume, turn_time, update_turn_time};
+pub use control::{advance, pause, resume, turn_time, update_turn_time};
 pub use driver::TimerDriver;
-pub use instant::Instant;
+pub use instant::{Instant, real_now};
 pub use interval::{Interval, MissedTickBehavior, interval, interval_at};
 pub use sleep::{Sleep, real_sleep, sleep, sleep_until};
 pub use timeout::{Elapsed, Timeout, timeout, timeout_at};

@@ -29,27 +29,29 @@ pub(crate) fn to_std(time: i64) -> Instant {
 mod system {
     use std::time::Instant;
 
-    use rustix::time::{ClockId, clock_gettime};
-
     /// Two ticks of the slowest kernel.
     const COARSENESS: i64 = 20_000_000;
 
+    /// libc finds the vDSO however the program is linked.
     #[inline]
-    fn read(clock: ClockId) -> i64 {
-        let time = clock_gettime(clock);
+    #[allow(unsafe_code)]
+    fn read(clock: libc::clockid_t) -> i64 {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: this writes one `timespec`. It cannot fail for these clocks.
+        unsafe { libc::clock_gettime(clock, &raw mut time) };
         time.tv_sec * 1_000_000_000 + time.tv_nsec
     }
 
     /// The clock that std reads too.
     #[inline]
     pub(crate) fn now() -> i64 {
-        read(ClockId::Monotonic)
+        read(libc::CLOCK_MONOTONIC)
     }
 
     /// A bound on [`now`] that is several times cheaper to read.
     #[inline]
     pub(crate) fn upper_bound_on_now() -> i64 {
-        read(ClockId::MonotonicCoarse) + COARSENESS
+        read(libc::CLOCK_MONOTONIC_COARSE) + COARSENESS
     }
 
     /// std's reading cannot be seen, so it is pinned between two of ours, as tightly as a few tries

@@ -10,23 +10,30 @@ use std::cell::RefCell;
 use std::mem::ManuallyDrop;
 use std::rc::Rc;
 
-use phaseloop_executor::driver::{Clock, Wait, nudge_host};
+use phaseloop_executor::driver::{Clock, Wait, notify_host};
 use phaseloop_executor::inspect::RequestInfo;
 use phaseloop_executor::raw::{Request, Site, Waiter};
 use slab::Slab;
 
-use crate::sleep::Label;
-use crate::timer::TimerState;
+use crate::clock::{MODE, Mode};
 use crate::wheel::{Item, Wheel};
 use crate::{Instant, clock, monotonic};
 
 /// Waking costs a hundred times what firing a timer does. So when this many deadlines fall within
 /// this many nanoseconds, the loop wakes once, for the last of them.
-const CROWD: usize = 4;
-const CROWD_WINDOW: u64 = 1_000_000;
+const COALESCED: usize = 4;
+const COALESCING_WINDOW: u64 = 1_000_000;
 
-/// Timers fire in no useful order of memory, so in a large batch every task is a cache miss.
-const PREFETCHED: usize = 32;
+/// What listings call a sleep. It is a thin reference, to keep a `Sleep` small.
+pub(crate) type Label = &'static &'static str;
+
+/// A handle that has a deadline in the queue.
+pub(crate) trait Expiring {
+    /// It has joined the batch. This must not use the queue.
+    fn on_due(&self);
+
+    fn fire(self: Rc<Self>);
+}
 
 thread_local! {
     // No destructor, so that a `Loop` in another thread-local can be dropped in either order.
@@ -69,19 +76,19 @@ enum Stage {
 
 pub(crate) enum Target {
     Sleep { waiter: Option<Waiter>, kind: Label, site: Site, request: Option<Request> },
-    Timer(Rc<TimerState>),
+    Timer(Rc<dyn Expiring>),
 }
 
 /// What firing an entry takes, once the queue is no longer borrowed.
 pub(crate) enum Due {
     Sleep(Option<Waiter>, Option<Request>),
-    Timer(Rc<TimerState>),
+    Timer(Rc<dyn Expiring>),
 }
 
 impl Queue {
     pub(crate) fn new() -> Self {
         Self {
-            now: [clock::real_now(); 2],
+            now: [Instant::now_on(Clock::Real); 2],
             wheels: [Wheel::new(), Wheel::new()],
             entries: Slab::new(),
             batch: Vec::new(),
@@ -93,9 +100,9 @@ impl Queue {
     }
 
     pub(crate) fn refresh(&mut self) {
-        let real = clock::real_now();
+        let real = Instant::now_on(Clock::Real);
         self.now[Clock::Real as usize] = real;
-        self.now[Clock::Loop as usize] = clock::reading_at(real);
+        self.now[Clock::Loop as usize] = Instant(clock::reading_at(real.0));
     }
 
     #[inline]
@@ -109,7 +116,7 @@ impl Queue {
         let slot =
             self.entries.insert(Entry { deadline, serial, clock, stage: Stage::Waiting, target });
         self.wheels[clock as usize].insert(Item { deadline: on_wheel(deadline), id: slot as u32 });
-        nudge_host();
+        notify_host();
         slot
     }
 
@@ -140,13 +147,13 @@ impl Queue {
     /// would overtake no timer that has yet to fire.
     #[inline]
     pub(crate) fn is_already_over(&mut self, clock: Clock, deadline: Instant) -> bool {
-        let is_far_off = clock::is_real() && deadline.0 > monotonic::upper_bound_on_now();
+        let is_far_off = MODE.get() == Mode::Real && deadline.0 > monotonic::upper_bound_on_now();
         !is_far_off && self.has_passed_alone(clock, deadline)
     }
 
     fn has_passed_alone(&mut self, clock: Clock, deadline: Instant) -> bool {
         let wheel = &self.wheels[clock as usize];
-        deadline <= clock::now_on(clock)
+        deadline <= Instant::now_on(clock)
             && self.batch.last().is_none_or(|(next, ..)| *next > on_wheel(deadline))
             && !wheel.has_due()
             && wheel.earliest().is_none_or(|next| next > on_wheel(deadline))
@@ -173,16 +180,17 @@ impl Queue {
 
     fn wake_time(&self, clock: Clock) -> Option<Instant> {
         let earliest = self.earliest(clock)?;
-        let (count, last) =
-            self.wheels[clock as usize].due_by(on_wheel(earliest).saturating_add(CROWD_WINDOW));
-        Some(if count >= CROWD { off_wheel(last) } else { earliest })
+        let (count, last) = self.wheels[clock as usize]
+            .due_by(on_wheel(earliest).saturating_add(COALESCING_WINDOW));
+        Some(if count >= COALESCED { off_wheel(last) } else { earliest })
     }
 
     pub(crate) fn next_deadline(&mut self) -> Wait {
         if self.advance() {
             return Wait::No;
         }
-        let on_loop_clock = self.wake_time(Clock::Loop).and_then(clock::real_moment_of);
+        let on_loop_clock =
+            self.wake_time(Clock::Loop).and_then(|it| clock::real_moment_of(it.0).map(Instant));
         let in_real_time = self.wake_time(Clock::Real);
         on_loop_clock
             .into_iter()
@@ -199,7 +207,7 @@ impl Queue {
             let entry = &mut self.entries[id as usize];
             entry.stage = Stage::InBatch;
             if let Target::Timer(timer) = &entry.target {
-                timer.link.set_active(false);
+                timer.on_due();
             }
             self.batch.push((deadline, entry.serial, id));
         }
@@ -208,9 +216,6 @@ impl Queue {
 
     /// The next entry of the batch that has not been removed meanwhile.
     pub(crate) fn next_due(&mut self) -> Option<Due> {
-        if self.batch.len().is_multiple_of(PREFETCHED) {
-            self.prefetch_next();
-        }
         loop {
             let (_, _, slot) = self.batch.pop()?;
             // A slot that has been used again is waiting, since only `collect_due` says otherwise.
@@ -227,21 +232,11 @@ impl Queue {
         }
     }
 
-    fn prefetch_next(&self) {
-        for (_, _, slot) in self.batch.iter().rev().take(PREFETCHED) {
-            if let Some(Entry { target: Target::Sleep { waiter: Some(waiter), .. }, .. }) =
-                self.entries.get(*slot as usize)
-            {
-                waiter.prefetch();
-            }
-        }
-    }
-
     pub(crate) fn describe_deadline(&self, slot: usize) -> String {
         let Entry { deadline, clock, .. } = self.entries[slot];
         match deadline {
             Instant::NEVER => "never due".to_owned(),
-            _ => format!("due in {:.1?}", deadline - clock::now_on(clock)),
+            _ => format!("due in {:.1?}", deadline - Instant::now_on(clock)),
         }
     }
 

@@ -5,14 +5,11 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use phaseloop_executor::driver::{Clock, Key, expect_loop, next_serial};
-use phaseloop_executor::raw::{Cost, Request, Site, Waiter, spend};
+use phaseloop_executor::driver::{Clock, Key, next_serial};
+use phaseloop_executor::raw::{Cost, Request, Site, Waiter, expect_loop, spend};
 
-use crate::queue::{Target, with_queue};
-use crate::{Instant, clock};
-
-/// What listings call a sleep. It is a thin reference, to keep [`Sleep`] small.
-pub(crate) type Label = &'static &'static str;
+use crate::Instant;
+use crate::queue::{Label, Target, with_queue};
 
 /// Waits for `duration`, counted from this call, and never less.
 ///
@@ -63,15 +60,21 @@ pub struct Sleep {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Stage {
-    Unarmed { must_wait: bool },
-    Armed(Key),
+    Unarmed {
+        must_wait: bool,
+    },
+    /// `is_over` if it was reset into the past, so that a poll need not wait for the timers phase.
+    Armed {
+        key: Key,
+        is_over: bool,
+    },
     Over,
 }
 
 impl Sleep {
     #[inline]
     pub(crate) fn after(duration: Duration, clock: Clock, label: Label, site: Site) -> Self {
-        let mut sleep = Self::until(clock::now_on(clock) + duration, label, site);
+        let mut sleep = Self::until(Instant::now_on(clock) + duration, label, site);
         sleep.clock = clock;
         sleep.stage = Stage::Unarmed { must_wait: duration.is_zero() };
         sleep
@@ -90,7 +93,7 @@ impl Sleep {
 
     /// Whether the deadline has passed.
     pub fn is_elapsed(&self) -> bool {
-        self.deadline <= clock::now_on(self.clock)
+        self.deadline <= Instant::now_on(self.clock)
     }
 
     /// Moves the deadline, even after it has passed. A task that is waiting goes on waiting, for the
@@ -98,23 +101,23 @@ impl Sleep {
     pub fn reset(self: Pin<&mut Self>, deadline: Instant) {
         let this = self.get_mut();
         (this.deadline, this.serial) = (deadline, next_serial());
-        let Stage::Armed(key) = this.stage else {
+        let Stage::Armed { key, .. } = this.stage else {
             return this.stage = Stage::Unarmed { must_wait: false };
         };
         let slot = key.slot().unwrap_or_else(|cause| cause.panic());
         let Target::Sleep { waiter, .. } = with_queue(|queue| queue.remove(slot)).target else {
             unreachable!("a sleep keeps its slot");
         };
-        this.arm(waiter);
+        this.arm(waiter, with_queue(|queue| queue.is_already_over(this.clock, deadline)));
     }
 
     #[inline]
-    fn arm(&mut self, waiter: Option<Waiter>) {
+    fn arm(&mut self, waiter: Option<Waiter>, is_over: bool) {
         let (kind, site) = (self.label, self.site);
         let target =
             Target::Sleep { waiter, kind, site, request: Request::unless_in_task(kind, site) };
         let slot = with_queue(|queue| queue.arm(self.clock, self.deadline, self.serial, target));
-        self.stage = Stage::Armed(Key::new(slot));
+        self.stage = Stage::Armed { key: Key::new(slot), is_over };
     }
 }
 
@@ -130,14 +133,15 @@ impl Future for Sleep {
                 let is_already_over = !must_wait
                     && with_queue(|queue| queue.is_already_over(this.clock, this.deadline));
                 if !is_already_over || spend(cx, Cost::Check).is_pending() {
-                    this.arm(Some(Waiter::new(cx.waker())));
+                    this.arm(Some(Waiter::new(cx.waker())), false);
                     return Poll::Pending;
                 }
             }
             // One that has waited spends no budget, so a timeout fires around a busy future too.
-            Stage::Armed(key) => {
+            Stage::Armed { key, is_over } => {
                 let slot = key.slot().unwrap_or_else(|cause| cause.panic());
-                if !with_queue(|queue| queue.has_fired(slot)) {
+                let has_fired = with_queue(|queue| queue.has_fired(slot));
+                if !has_fired && (!is_over || spend(cx, Cost::Check).is_pending()) {
                     let waiter = Waiter::new(cx.waker());
                     drop(with_queue(|queue| queue.set_waiter(slot, waiter)));
                     return Poll::Pending;
@@ -154,7 +158,7 @@ impl Future for Sleep {
 impl Drop for Sleep {
     #[inline]
     fn drop(&mut self) {
-        if let Stage::Armed(key) = self.stage {
+        if let Stage::Armed { key, .. } = self.stage {
             key.on_loop(disarm);
         }
     }

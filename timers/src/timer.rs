@@ -9,7 +9,7 @@ use phaseloop_executor::Tick;
 use phaseloop_executor::driver::{Clock, next_serial};
 use phaseloop_executor::raw::{Cause, Drain, Handle, Kind, Link, handle_methods};
 
-use crate::queue::{Target, with_queue};
+use crate::queue::{Expiring, Target, with_queue};
 use crate::{Instant, turn_time};
 
 /// A handle that ticks in the timers phase, once or repeatedly: `uv_timer_t`.
@@ -20,8 +20,8 @@ pub struct Timer {
     handle: Handle<TimerState>,
 }
 
-pub(crate) struct TimerState {
-    pub(crate) link: Link,
+struct TimerState {
+    link: Link,
     /// Its entry in the queue, while it is started.
     slot: Cell<Option<usize>>,
     repeat: Cell<Option<Duration>>,
@@ -107,8 +107,14 @@ impl TimerState {
         self.link.set_active(false);
         self.link.forget_tick();
     }
+}
 
-    pub(crate) fn fire(self: &Rc<Self>) {
+impl Expiring for TimerState {
+    fn on_due(&self) {
+        self.link.set_active(false);
+    }
+
+    fn fire(self: Rc<Self>) {
         self.stop();
         if let Some(period) = self.repeat.get() {
             self.arm(turn_time() + period);

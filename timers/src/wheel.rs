@@ -24,7 +24,7 @@ pub(crate) struct Wheel {
     buckets: Vec<Bucket>,
     due: Vec<Item>,
     /// Where each id is.
-    places: Vec<Place>,
+    positions: Vec<Position>,
 }
 
 #[derive(Clone, Copy)]
@@ -42,7 +42,7 @@ struct Bucket {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Place {
+struct Position {
     /// `None` is the due list.
     bucket: Option<u16>,
     index: u32,
@@ -67,7 +67,7 @@ impl Wheel {
             occupied: [0; LEVELS],
             buckets: Vec::new(),
             due: Vec::new(),
-            places: Vec::new(),
+            positions: Vec::new(),
         }
     }
 
@@ -79,7 +79,7 @@ impl Wheel {
     /// The id must not be in the wheel.
     #[inline]
     pub(crate) fn insert(&mut self, item: Item) {
-        if self.places.len() <= item.id as usize {
+        if self.positions.len() <= item.id as usize {
             self.make_room_for(item.id);
         }
         let (bucket, items) = if item.deadline <= self.cursor {
@@ -96,27 +96,27 @@ impl Wheel {
             };
             (Some((level * DIGITS + digit) as u16), &mut bucket.items)
         };
-        self.places[item.id as usize] = Place { bucket, index: items.len() as u32 };
+        self.positions[item.id as usize] = Position { bucket, index: items.len() as u32 };
         items.push(item);
     }
 
     #[cold]
     fn make_room_for(&mut self, id: u32) {
         self.buckets.resize_with(LEVELS * DIGITS, Bucket::default);
-        self.places.resize(id as usize + 64, Place::default());
+        self.positions.resize(id as usize + 64, Position::default());
     }
 
     /// The id must be in the wheel.
     #[inline]
     pub(crate) fn remove(&mut self, id: u32) {
-        let Place { bucket, index } = self.places[id as usize];
+        let Position { bucket, index } = self.positions[id as usize];
         let items = match bucket {
             Some(bucket) => &mut self.buckets[usize::from(bucket)].items,
             None => &mut self.due,
         };
         items.swap_remove(index as usize);
         if let Some(moved) = items.get(index as usize) {
-            self.places[moved.id as usize].index = index;
+            self.positions[moved.id as usize].index = index;
         } else if let Some(bucket) = bucket.filter(|_| items.is_empty()) {
             self.vacate(bucket.into());
         }
@@ -166,7 +166,7 @@ impl Wheel {
     }
 
     /// A time past the cursor, before which nothing more becomes due. It is the next deadline,
-    /// unless that one shares a crowded bucket with an earlier one that has been removed.
+    /// unless that one shares a large bucket with an earlier one that has been removed.
     pub(crate) fn earliest(&self) -> Option<u64> {
         let bucket = self.buckets_in_order().next()?;
         if bucket.items.len() > FEW {
@@ -175,7 +175,7 @@ impl Wheel {
         bucket.items.iter().map(|item| item.deadline).min()
     }
 
-    /// About how many items are due by `limit`, and when the last of them is. A crowded bucket is
+    /// About how many items are due by `limit`, and when the last of them is. A large bucket is
     /// taken to be evenly filled.
     pub(crate) fn due_by(&self, limit: u64) -> (usize, u64) {
         let (mut count, mut last) = (0, 0);

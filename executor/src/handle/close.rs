@@ -1,4 +1,4 @@
-//! The three steps of a close.
+//! The three steps of a close, and the closing queue.
 
 use std::cell::{Cell, RefCell};
 use std::io;
@@ -8,11 +8,64 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::outcome::Outcome;
-use super::{Abort, Cause, Closed, Closing, Drain, Life, Link, Scope};
-use crate::report::panic_to_error;
-use crate::state::{add, state};
-use crate::task::{Role, Task};
-use crate::waiters::Waiters;
+use super::scope::Scope;
+use super::{Abort, Cause, Closed, Closing, Drain, Life, Link, Patience, pending, table};
+use crate::error::panic_to_error;
+use crate::mailbox::notify_host;
+use crate::phase;
+use crate::task::{self, PollMark, Role, Task};
+use crate::waiters::{Waiter, Waiters};
+
+pub(super) enum Entry {
+    /// A handle that has drained.
+    Handle(Link),
+    /// A close future that was polled in another phase, after its close had finished.
+    Waiter(Waiter),
+}
+
+/// One poll of a task, or its cancelling, or what a turn does outside any task.
+type Moment = (u64, Option<(PollMark, bool)>);
+
+loop_local! { static QUEUE: RefCell<Vec<Entry>> = RefCell::new(Vec::new()); }
+loop_local! { static LAST_IN_ORDER: RefCell<Option<(Moment, Link)>> = RefCell::new(None); }
+
+thread_local! {
+    static IS_TEARING_DOWN: Cell<bool> = const { Cell::new(false) };
+    /// Is given each listed handle as its close finishes.
+    pub(crate) static CLOSE_HOOK: Cell<Option<fn(&Link)>> = const { Cell::new(None) };
+}
+
+pub(super) fn enqueue(entry: Entry) {
+    QUEUE.with(|queue| queue.borrow_mut().push(entry));
+    notify_host();
+}
+
+#[inline]
+pub(crate) fn any_queued() -> bool {
+    QUEUE.with(|queue| !queue.borrow().is_empty())
+}
+
+/// The closing phase's entries, last in, first out.
+pub(crate) fn finish_queued() {
+    for entry in QUEUE.with(|queue| queue.take()).into_iter().rev() {
+        match entry {
+            Entry::Handle(link) => link.finish_close(),
+            Entry::Waiter(waiter) => waiter.wake(),
+        }
+        task::run_woken();
+    }
+}
+
+/// From now on, no close waits for what can be cancelled with no loss.
+pub(crate) fn begin_teardown() {
+    IS_TEARING_DOWN.set(true);
+    table::all().iter().for_each(Link::hurry_for_teardown);
+}
+
+pub(super) fn clear() {
+    drop((QUEUE.with(|queue| queue.take()), LAST_IN_ORDER.with(|last| last.take())));
+    IS_TEARING_DOWN.set(false);
+}
 
 #[derive(Default)]
 pub(super) struct CloseState {
@@ -22,6 +75,8 @@ pub(super) struct CloseState {
     pub(super) began_in: RefCell<Option<Rc<Scope>>>,
     /// The tasks that wait for this close's deadlines.
     pub(super) deadlines: RefCell<Vec<Task>>,
+    /// The drain that starts once this close has drained.
+    next_in_order: Cell<Option<Task>>,
     pub(super) forced: Cell<Option<Abort>>,
 }
 
@@ -41,21 +96,21 @@ impl Link {
         self.outcome().mark_seen();
     }
 
-    pub(crate) fn closing(&self) -> Closing {
+    pub(super) fn closing(&self) -> Closing {
         Closing::new(self.outcome())
     }
 
-    pub(crate) fn closed(&self) -> Closed {
+    pub(super) fn closed(&self) -> Closed {
         Closed::new(self.outcome())
     }
 
     pub(super) fn outcome(&self) -> Arc<Outcome> {
-        let mut outcome = self.ties().close.outcome.borrow_mut();
+        let mut outcome = self.extras().close.outcome.borrow_mut();
         outcome.get_or_insert_with(|| Arc::new(Outcome::new(self))).clone()
     }
 
     /// Open to draining.
-    pub(crate) fn begin_close(&self, cause: Cause) {
+    pub(super) fn begin_close(&self, cause: Cause) {
         if !self.is_open() {
             return;
         }
@@ -63,8 +118,8 @@ impl Link {
         self.ticks().end();
         // A close never waits for itself.
         if let Some(scope) = Scope::current().filter(|scope| self.member_above(scope).is_none()) {
-            scope.adopt(self);
-            if scope.is_forced() {
+            scope.add_close(self);
+            if scope.is_forced.get() {
                 self.abort();
             }
         }
@@ -72,71 +127,89 @@ impl Link {
         match drain {
             Ok(None | Some(Drain::Now(Ok(())))) => {}
             Ok(Some(Drain::Now(Err(error)))) => self.fail(error),
-            Ok(Some(Drain::Later(future))) => self.spawn_drain(future),
+            Ok(Some(Drain::Later(future))) => drop(self.spawn_drain(future)),
+            Ok(Some(Drain::InOrder(future))) => self.keep_in_order(self.spawn_drain(future)),
             Err(panic) => self.fail(panic_to_error(panic)),
         }
         if self.is_forced() {
             self.force_members();
         }
-        self.abandon_if_impatient();
+        self.hurry_for_teardown();
         self.advance();
     }
 
-    fn spawn_drain(&self, future: Pin<Box<dyn Future<Output = io::Result<()>>>>) {
+    fn spawn_drain(&self, future: Pin<Box<dyn Future<Output = io::Result<()>>>>) -> Task {
         let unfinished = Unfinished(Some(self.clone()));
         let drain = self.spawn_member(Role::Drain, self.site(), async move {
             unfinished.finish(future.await);
         });
-        Scope::of(&drain.local_task()).set_heir(self);
+        Scope::of(&drain.local_task()).parent_close.replace(Some(self.clone()));
+        drain.local_task()
+    }
+
+    fn keep_in_order(&self, drain: Task) {
+        let is_cancelling = Task::current().is_some_and(|task| task.is_cancelled());
+        let now = (phase::turn(), PollMark::now().map(|poll| (poll, is_cancelling)));
+        if let Some((then, last)) =
+            LAST_IN_ORDER.with(|last| last.replace(Some((now, self.clone()))))
+            && then == now
+            && last.life() == Life::Draining
+        {
+            drain.hold();
+            last.extras().close.next_in_order.set(Some(drain));
+        }
+    }
+
+    fn hurry_for_teardown(&self) {
+        if IS_TEARING_DOWN.get() && self.drains_with(Patience::None) {
+            self.cancel_tasks();
+        }
     }
 
     /// Draining to queued, if nothing is left to wait for. A close that only watches a task has no
     /// owner to begin it, so it goes straight there.
-    pub(crate) fn advance(&self) {
+    pub(super) fn advance(&self) {
         let has_begun = self.life() == Life::Draining || self.is_open() && !self.has_owner();
         if has_begun && !self.waits_for_members() {
             self.set_life(Life::Queued);
-            state().sets.pending.withdraw(self);
-            state().sets.closing.push_handle(self.clone());
+            pending::withdraw(self);
+            enqueue(Entry::Handle(self.clone()));
+            self.extras_if_any()
+                .and_then(|it| it.close.next_in_order.take())
+                .inspect(Task::schedule);
         }
     }
 
     /// Queued to closed. Runs in the closing phase.
-    pub(crate) fn finish_close(&self) {
-        let state = state();
+    fn finish_close(&self) {
         while self.deliver_pending_entry() {
-            state.run_woken();
+            task::run_woken();
         }
         if self.is_listed() {
-            add(&state.counters.handles_closed, 1);
-            state.observer.note_close(self);
+            table::CLOSED.set(table::CLOSED.get() + 1);
+            CLOSE_HOOK.get().inspect(|hook| hook(self));
         }
         self.set_life(Life::Closed);
-        let Some(ties) = self.ties_if_any() else {
+        let Some(extras) = self.extras_if_any() else {
             return self.leave_table_if_over();
         };
-        if let Some(outcome) = &*ties.close.outcome.borrow() {
+        if let Some(outcome) = &*extras.close.outcome.borrow() {
             outcome.finish();
         }
-        for deadline in ties.close.deadlines.take() {
-            state.tasks.cancel(&deadline);
-        }
+        extras.close.deadlines.take().iter().for_each(Task::cancel);
         self.dismiss_members();
-        if let Some(scope) = ties.close.began_in.take() {
+        if let Some(scope) = extras.close.began_in.take() {
             scope.close_finished(self);
         }
         self.leave_table_if_over();
-        ties.close.waiters.drain(|waiter| {
-            waiter.wake();
-            state.run_woken();
-        });
+        extras.close.waiters.drain(Waiter::wake_and_run);
     }
 
     /// Frees the slot and the kind, once both the loop and the user are done with them.
     pub(super) fn leave_table_if_over(&self) {
         if self.life() == Life::Closed && !self.has_owner() {
-            state().handles.remove(self.key().slot_anywhere());
-            drop(self.ties_if_any().map(|ties| ties.close.outcome.take()));
+            table::remove(self.id().key.slot_anywhere());
+            drop(self.extras_if_any().map(|extras| extras.close.outcome.take()));
         }
     }
 }
@@ -156,7 +229,7 @@ impl Drop for Unfinished {
     fn drop(&mut self) {
         // Only a deadline and teardown cancel a drain, and they speak for themselves.
         if let Some(link) = self.0.take()
-            && state().tasks.current().is_some_and(|task| task.is_cancelled())
+            && Task::current().is_some_and(|task| task.is_cancelled())
         {
             link.fail_quietly();
         }

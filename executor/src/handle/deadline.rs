@@ -3,13 +3,12 @@
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
-use super::{Abort, Life, Link, Patience};
-use crate::driver::Clock;
-use crate::report::contain;
-use crate::state::state;
-use crate::task::spawn_internal;
+use super::{Abort, JoinHandle, Life, Link, Patience};
+use crate::driver::{Clock, timers};
+use crate::error::contain;
+use crate::task::Role;
 
-/// On a paused clock, a socket gets this much of a deadline in real time: enough to linger.
+/// On a paused clock, a close that is delivering gets this much of a deadline in real time.
 const MOST_REAL_TIME: Duration = Duration::from_secs(3);
 const LOOK_AGAIN: Duration = Duration::from_millis(5);
 
@@ -46,18 +45,18 @@ fn timed_out(forced: usize) -> io::Error {
 impl Link {
     pub(super) fn set_deadline(&self, limit: Duration) {
         if self.life() == Life::Draining {
-            let (link, timers) = (self.clone(), state().timers());
+            let (link, timers) = (self.clone(), timers());
             let real_deadline = Instant::now() + limit.min(MOST_REAL_TIME);
-            let alarm = timers.alarm(limit, Clock::Loop, self.site());
-            let deadline = spawn_internal(async move {
-                alarm.await;
-                // Only a paused clock gets here early, and a real socket cannot keep up with that.
+            let sleep = timers.sleep(limit, Clock::Loop, self.site());
+            let deadline = JoinHandle::spawn(Role::Internal, self.site(), async move {
+                sleep.await;
+                // Only a paused clock gets here early, and the world outside cannot keep up with that.
                 while Instant::now() < real_deadline && link.has_delivery_under_way() {
-                    timers.alarm(LOOK_AGAIN, Clock::Real, link.site()).await;
+                    timers.sleep(LOOK_AGAIN, Clock::Real, link.site()).await;
                 }
                 link.reach_deadline();
             });
-            self.ties().close.deadlines.borrow_mut().push(deadline.local_task());
+            self.extras().close.deadlines.borrow_mut().push(deadline.local_task());
         }
     }
 
@@ -74,7 +73,7 @@ impl Link {
 
     fn reach_deadline(&self) {
         if self.life() == Life::Draining {
-            let forced = self.members().iter().filter(|member| member.is_users()).count();
+            let forced = self.members().iter().filter(|member| member.role.is_users()).count();
             self.outcome().overrule(timed_out(forced));
             self.abort();
             self.force_members();
@@ -84,11 +83,11 @@ impl Link {
     pub(super) fn abort(&self) {
         let mut abort = Abort::CancelTasks;
         contain(|| abort = self.kind().map_or(abort, |kind| kind.abort()));
-        self.ties().close.forced.set(Some(abort));
+        self.extras().close.forced.set(Some(abort));
     }
 
     pub(super) fn is_forced(&self) -> bool {
-        self.ties_if_any().is_some_and(|ties| ties.close.forced.get().is_some())
+        self.extras_if_any().is_some_and(|extras| extras.close.forced.get().is_some())
     }
 
     /// Cancels and aborts all that is nested in this close, with a list in place of recursion
@@ -96,12 +95,12 @@ impl Link {
     pub(super) fn force_members(&self) {
         let mut aborted = vec![self.clone()];
         while let Some(link) = aborted.pop() {
-            let cancels = link.ties().close.forced.get() == Some(Abort::CancelTasks);
+            let cancels = link.extras().close.forced.get() == Some(Abort::CancelTasks);
             for member in link.members() {
                 if let Some(task) = member.task().filter(|_| cancels) {
-                    state().tasks.cancel(&task);
+                    task.cancel();
                 }
-                member.force();
+                member.is_forced.set(true);
                 for nested in member.closes() {
                     if nested.life() == Life::Draining && !nested.is_forced() {
                         nested.fail_quietly();
@@ -114,39 +113,29 @@ impl Link {
     }
 
     /// Fails a close that was cut short by an outer one, which is the one to report it.
-    pub fn fail_quietly(&self) {
+    pub(super) fn fail_quietly(&self) {
         if self.outcome().fail(timed_out(0)) {
             self.error_was_seen();
         }
     }
 
-    fn drains_with(&self, patience: Patience) -> bool {
+    pub(super) fn drains_with(&self, patience: Patience) -> bool {
         self.life() == Life::Draining && self.kind().is_some_and(|kind| kind.patience() == patience)
     }
 
     /// Whether the close waits only to hand over bytes that it accepted, and for no user's code.
     pub(crate) fn is_delivering(&self) -> bool {
-        self.drains_with(Patience::Unlimited) && !self.members().iter().any(|it| it.is_users())
+        self.drains_with(Patience::Unlimited) && !self.members().iter().any(|it| it.role.is_users())
     }
 
-    pub(crate) fn abandon_if_impatient(&self) {
-        if state().tearing_down.get() && self.drains_with(Patience::None) {
-            self.cancel_tasks();
-        }
+    /// Whether it has a task that teardown gives only so long, such as an `on_close` body.
+    pub(crate) fn has_running_body(&self) -> bool {
+        self.drains_with(Patience::Limited) && self.members().iter().any(|it| it.task().is_some())
     }
 
-    pub(crate) fn runs_limited_task_older_than(&self, serial: u64) -> bool {
-        self.drains_with(Patience::Limited)
-            && self
-                .members()
-                .iter()
-                .filter_map(|member| member.task())
-                .any(|task| task.serial() < serial)
-    }
-
-    /// Teardown's limit has passed for the tasks older than `serial`.
-    pub(crate) fn cancel_if_overdue(&self, serial: u64, limit: Duration) {
-        if self.runs_limited_task_older_than(serial) {
+    /// One that has yet to start is left for the next deadline.
+    pub(crate) fn cancel_overdue_body(&self, limit: Duration) {
+        if self.has_running_body() && self.tasks().iter().any(|task| task.polls() > 0) {
             let message = format!("it was cancelled after {limit:?} of teardown");
             self.fail(io::Error::new(io::ErrorKind::TimedOut, message));
             self.cancel_tasks();

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use super::close::{self, Entry};
 use super::outcome::Outcome;
-use crate::key::Unreachable;
-use crate::phase::{Phase, Place};
-use crate::state::state;
-use crate::task::budget::{Cost, spend};
+use super::table;
+use crate::id::{Unreachable, next_serial};
+use crate::phase::{PassWait, Phase};
 use crate::waiters::Waiter;
+use crate::yielding::{Cost, spend};
 
 /// A value with an async destructor. Every handle has `close` as an inherent method too.
 pub trait Close {
@@ -46,7 +47,7 @@ impl Closing {
         Self(CloseWait::new(Ok(outcome)))
     }
 
-    pub(crate) fn failed(cause: Unreachable) -> Self {
+    pub(super) fn failed(cause: Unreachable) -> Self {
         Self(CloseWait::new(Err(cause)))
     }
 
@@ -57,8 +58,8 @@ impl Closing {
     /// holds even if the future is dropped.
     pub fn within(self, limit: Duration) -> Self {
         if let Ok(outcome) = self.0.outcome.clone() {
-            outcome.key.on_loop(move |_| {
-                if let Some(link) = outcome.link() {
+            outcome.id.key.on_loop(move |_| {
+                if let Some(link) = table::find(outcome.id) {
                     link.set_deadline(limit);
                 }
             });
@@ -72,7 +73,7 @@ impl Closed {
         Self(CloseWait::new(Ok(outcome)))
     }
 
-    pub(crate) fn failed(cause: Unreachable) -> Self {
+    pub(super) fn failed(cause: Unreachable) -> Self {
         Self(CloseWait::new(Err(cause)))
     }
 
@@ -112,35 +113,34 @@ struct CloseWait {
     outcome: Result<Arc<Outcome>, Unreachable>,
     /// Its key among the handle's waiters.
     waiting_as: Option<u64>,
-    /// The member of the handle that it has excused from being waited for.
-    excused: Option<u64>,
-    /// Its place on the closing queue, once the close has finished.
-    place: Place,
+    /// The member of the handle that it is part of, which the close therefore does not wait for.
+    part_of: Option<u64>,
+    /// Its wait for a closing pass, once the close has finished.
+    pass: PassWait,
 }
 
 impl CloseWait {
     fn new(outcome: Result<Arc<Outcome>, Unreachable>) -> Self {
-        Self { outcome, waiting_as: None, excused: None, place: Place::default() }
+        Self { outcome, waiting_as: None, part_of: None, pass: PassWait::default() }
     }
 
     fn poll(&mut self, cx: &Context<'_>) -> Poll<Result<&Outcome, Unreachable>> {
-        let state = state();
         let outcome = self.outcome.as_ref().map_err(|cause| *cause)?;
-        outcome.key.slot()?;
-        if let Some(link) = outcome.link().filter(|_| !outcome.is_finished()) {
-            let key = *self.waiting_as.get_or_insert_with(|| state.next_serial());
-            link.ties().close.waiters.insert(key, Waiter::new(cx.waker()));
-            self.excused = self.excused.or_else(|| link.excuse_current_task());
+        outcome.id.key.slot()?;
+        if let Some(link) = table::find(outcome.id).filter(|_| !outcome.is_finished()) {
+            let key = *self.waiting_as.get_or_insert_with(next_serial);
+            link.extras().close.waiters.insert(key, Waiter::new(cx.waker()));
+            self.part_of = self.part_of.or_else(|| link.stop_waiting_for_current_task());
             return Poll::Pending;
         }
         // Anyone can wake a task, so being polled proves nothing about the phase.
-        if state.phase.get() != Some(Phase::Closing) {
-            if self.place.take_for(Phase::Closing, cx.waker()) {
-                state.sets.closing.push_waiter(Waiter::new(cx.waker()));
+        if Phase::current() != Some(Phase::Closing) {
+            if self.pass.begin(Phase::Closing, cx.waker()) {
+                close::enqueue(Entry::Waiter(Waiter::new(cx.waker())));
             }
             return Poll::Pending;
         }
-        let has_waited = self.waiting_as.take().is_some() | self.place.leave();
+        let has_waited = self.waiting_as.take().is_some() | self.pass.end();
         if !has_waited {
             ready!(spend(cx, Cost::Check));
         }
@@ -151,11 +151,11 @@ impl CloseWait {
 impl Drop for CloseWait {
     fn drop(&mut self) {
         if let (Some(key), Ok(outcome)) = (self.waiting_as, self.outcome.clone()) {
-            let excused = self.excused;
-            outcome.key.on_loop(move |_| {
-                if let Some(link) = outcome.link() {
-                    link.ties().close.waiters.remove(key);
-                    excused.into_iter().for_each(|member| link.recall(member));
+            let part_of = self.part_of;
+            outcome.id.key.on_loop(move |_| {
+                if let Some(link) = table::find(outcome.id) {
+                    link.extras().close.waiters.remove(key);
+                    part_of.into_iter().for_each(|member| link.wait_again_for(member));
                 }
             });
         }

@@ -54,6 +54,8 @@ pub enum Drain {
     Now(io::Result<()>),
     /// This future, which runs as a task, and the closes that it starts.
     Later(Pin<Box<dyn Future<Output = io::Result<()>>>>),
+    /// Likewise, but it starts only after the last such drain that the same poll began has finished.
+    InOrder(Pin<Box<dyn Future<Output = io::Result<()>>>>),
 }
 
 impl Drain {
@@ -71,6 +73,7 @@ impl fmt::Debug for Drain {
         match self {
             Self::Now(result) => f.debug_tuple("Now").field(result).finish(),
             Self::Later(_) => f.write_str("Later"),
+            Self::InOrder(_) => f.write_str("InOrder"),
         }
     }
 }

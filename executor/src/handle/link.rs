@@ -5,14 +5,11 @@ use std::fmt;
 use std::rc::Rc;
 
 use super::close::CloseState;
+use super::pending::Undelivered;
 use super::scope::Members;
 use super::tick::Ticks;
-use super::{Cause, HandleId, Kind};
-use crate::inspect::{HandleInfo, HandleState};
-use crate::key::Key;
-use crate::phase::pending::Undelivered;
-use crate::raw::Site;
-use crate::state::{recount, state};
+use super::{Kind, table};
+use crate::id::{HandleId, Site};
 use crate::task::PollMark;
 
 /// A kind's way to its loop. It is cheap to clone, and stays on the loop's thread.
@@ -20,8 +17,7 @@ use crate::task::PollMark;
 pub struct Link(Rc<Entry>);
 
 struct Entry {
-    key: Key,
-    serial: u64,
+    id: HandleId,
     name: &'static str,
     site: Site,
     listed: bool,
@@ -33,15 +29,15 @@ struct Entry {
     referenced: Cell<bool>,
     follows_tasks: Cell<bool>,
     ticks: Ticks,
-    ties: OnceCell<Box<Ties>>,
+    extras: OnceCell<Box<Extras>>,
 }
 
 /// What most handles need only as they close.
 #[derive(Default)]
-pub(crate) struct Ties {
+pub(super) struct Extras {
     pub(super) close: CloseState,
     pub(super) members: Members,
-    pub(crate) undelivered: Undelivered,
+    pub(super) undelivered: Undelivered,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,21 +57,20 @@ enum Hold {
 }
 
 impl Link {
-    pub(super) fn new(key: Key, name: &'static str, site: Site, internal: bool) -> Self {
+    pub(super) fn new(id: HandleId, name: &'static str, site: Site, listed: bool) -> Self {
         Self(Rc::new(Entry {
-            key,
-            serial: state().next_serial(),
+            id,
             name,
             site,
-            listed: !internal,
+            listed,
             life: Cell::new(Life::Open),
             owners: Cell::new(0),
             active: Cell::new(false),
             waited_in: Cell::new(None),
-            referenced: Cell::new(!internal),
+            referenced: Cell::new(listed),
             follows_tasks: Cell::new(false),
             ticks: Ticks::default(),
-            ties: OnceCell::new(),
+            extras: OnceCell::new(),
         }))
     }
 
@@ -115,7 +110,7 @@ impl Link {
     pub fn set_ref(&self, referenced: bool) {
         self.change(|entry| entry.referenced.set(referenced));
         if self.0.follows_tasks.get() {
-            self.each_task(|task| state().tasks.set_referenced(task, referenced));
+            self.tasks().iter().for_each(|task| task.set_referenced(referenced));
         }
     }
 
@@ -152,10 +147,13 @@ impl Link {
     fn change(&self, change: impl FnOnce(&Entry)) {
         let before = self.hold();
         change(&self.0);
-        let (after, handles) = (self.hold(), &state().handles);
-        if before != after && self.0.key.loop_id().is_current() {
-            recount(&handles.holding, before == Hold::Firm, after == Hold::Firm);
-            recount(&handles.waited_on, before == Hold::WhileWaited, after == Hold::WhileWaited);
+        let after = self.hold();
+        if before != after && self.0.id.key.is_local() {
+            for (count, hold) in
+                [(&table::HOLDING, Hold::Firm), (&table::WAITED_ON, Hold::WhileWaited)]
+            {
+                count.set(count.get() + usize::from(after == hold) - usize::from(before == hold));
+            }
         }
     }
 
@@ -169,7 +167,7 @@ impl Link {
         }
     }
 
-    pub(super) fn holds_the_loop(&self) -> bool {
+    pub(crate) fn holds_the_loop(&self) -> bool {
         self.hold() == Hold::Firm || self.hold() == Hold::WhileWaited && self.is_active()
     }
 
@@ -180,7 +178,7 @@ impl Link {
     pub(super) fn lose_owner(&self) {
         self.0.owners.update(|owners| owners - 1);
         if !self.has_owner() {
-            self.begin_close(Cause::Dropped);
+            self.close();
             self.leave_table_if_over();
         }
     }
@@ -189,11 +187,8 @@ impl Link {
         self.0.owners.get() > 0
     }
 
-    pub(super) fn kind(&self) -> Option<Rc<dyn Kind>> {
-        let handles = &state().handles;
-        let slot = self.0.key.slot().ok()?;
-        handles.find(slot, self.serial())?;
-        handles.kind(slot)
+    pub(crate) fn kind(&self) -> Option<Rc<dyn Kind>> {
+        table::kind(self.0.id)
     }
 
     #[inline]
@@ -201,16 +196,13 @@ impl Link {
         self.0.life.get()
     }
 
-    pub(crate) fn key(&self) -> Key {
-        self.0.key
-    }
-
-    pub(crate) fn serial(&self) -> u64 {
-        self.0.serial
-    }
-
+    #[inline]
     pub(crate) fn id(&self) -> HandleId {
-        HandleId::new(self.0.key, self.0.serial)
+        self.0.id
+    }
+
+    pub(crate) fn is_referenced(&self) -> bool {
+        self.0.referenced.get()
     }
 
     pub(crate) fn name(&self) -> &'static str {
@@ -225,33 +217,12 @@ impl Link {
         &self.0.ticks
     }
 
-    pub(crate) fn ties(&self) -> &Ties {
-        self.0.ties.get_or_init(Box::default)
+    pub(super) fn extras(&self) -> &Extras {
+        self.0.extras.get_or_init(Box::default)
     }
 
-    pub(crate) fn ties_if_any(&self) -> Option<&Ties> {
-        self.0.ties.get().map(Box::as_ref)
-    }
-
-    /// The handle's line in a listing, if it has one.
-    pub(crate) fn info(&self) -> Option<HandleInfo> {
-        let state = match self.life() {
-            _ if !self.is_listed() => return None,
-            Life::Open if self.is_active() => HandleState::Active,
-            Life::Open => HandleState::Stopped,
-            Life::Draining => HandleState::Draining,
-            Life::Queued => HandleState::Closing,
-            Life::Closed => return None,
-        };
-        Some(HandleInfo {
-            id: self.id(),
-            kind: self.name(),
-            state,
-            referenced: self.0.referenced.get(),
-            keeps_loop_alive: self.holds_the_loop() || state == HandleState::Closing,
-            site: self.site(),
-            details: self.kind()?.details(),
-        })
+    pub(super) fn extras_if_any(&self) -> Option<&Extras> {
+        self.0.extras.get().map(Box::as_ref)
     }
 }
 

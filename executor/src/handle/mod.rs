@@ -9,26 +9,34 @@
 //! 2. `Link::advance`, once no task is left that the handle waits for.
 //! 3. `Link::finish_close`, in the closing phase.
 
-mod close;
+pub(crate) mod close;
 mod deadline;
 mod futures;
+mod join;
 mod kind;
 mod link;
 mod methods;
 mod outcome;
+mod owner;
+pub(crate) mod pending;
 mod scope;
-mod table;
+pub(crate) mod table;
 mod tick;
-mod user_half;
 
 pub use deadline::DeadlineExceeded;
 pub use futures::{Close, Closed, Closing};
+pub use join::JoinHandle;
 pub use kind::{Abort, Cause, Drain, Kind, Patience};
 pub(crate) use link::Life;
 pub use link::Link;
-pub(crate) use scope::Scope;
+pub use owner::Handle;
+pub use pending::Deferred;
 pub use scope::is_failing;
-pub(crate) use table::Handles;
 pub use table::internal;
 pub use tick::Tick;
-pub use user_half::{Handle, HandleId};
+
+pub(crate) fn clear() {
+    pending::clear();
+    close::clear();
+    table::clear();
+}

@@ -5,18 +5,14 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::{Life, Link};
-use crate::key::Key;
-use crate::raw::Site;
-use crate::report::{LoopError, LoopErrorKind, copy_error};
-use crate::state::state;
+use crate::error::{LoopErrorKind, Reporter, copy_error};
+use crate::id::HandleId;
 use crate::sync::unpoisoned;
 
 #[derive(Debug)]
 pub(super) struct Outcome {
-    pub(super) key: Key,
-    serial: u64,
-    name: &'static str,
-    site: Site,
+    pub(super) id: HandleId,
+    reporter: Reporter,
     finished: AtomicBool,
     seen: AtomicBool,
     error: Mutex<Option<io::Error>>,
@@ -25,20 +21,12 @@ pub(super) struct Outcome {
 impl Outcome {
     pub(super) fn new(link: &Link) -> Self {
         Self {
-            key: link.key(),
-            serial: link.serial(),
-            name: link.name(),
-            site: link.site(),
+            id: link.id(),
+            reporter: Reporter::to(link.id().key, LoopErrorKind::Close, link.name(), link.site()),
             finished: AtomicBool::new(link.life() == Life::Closed),
             seen: AtomicBool::new(false),
             error: Mutex::new(None),
         }
-    }
-
-    /// The handle, if it is still in this thread's loop.
-    pub(super) fn link(&self) -> Option<Link> {
-        let slot = self.key.loop_id().is_current().then(|| self.key.slot_anywhere())?;
-        state().handles.find(slot, self.serial)
     }
 
     /// True if this is the first error, and so the result.
@@ -87,20 +75,7 @@ impl Drop for Outcome {
         if let Some(error) = unpoisoned(self.error.get_mut()).take()
             && !*self.seen.get_mut()
         {
-            let (kind, subject, site) = (LoopErrorKind::Close, self.name, self.site);
-            let unseen = ReportOnDrop(Some(LoopError { kind, subject, site, error }));
-            self.key.on_loop(move |_| drop(unseen));
-        }
-    }
-}
-
-/// Is reported on the loop's thread if it gets there, and otherwise wherever it is dropped.
-struct ReportOnDrop(Option<LoopError>);
-
-impl Drop for ReportOnDrop {
-    fn drop(&mut self) {
-        if let Some(error) = self.0.take() {
-            error.report();
+            self.reporter.report(error);
         }
     }
 }

@@ -7,102 +7,78 @@
 //! Every wait has this one shape. A drain is a member of its handle, a group's tasks are members of
 //! the group, and closing a `JoinHandle` makes its task the member of a handle made for the purpose.
 
+use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
+use std::io;
 use std::rc::Rc;
 
-use super::{Cause, Drain, Kind, Life, Link, Patience, internal};
-use crate::raw::Site;
-use crate::state::state;
-use crate::task::{JoinHandle, Role, Task};
+use super::{JoinHandle, Life, Link};
+use crate::id::Site;
+use crate::task::{Parent, Role, Task};
 
-pub(crate) struct Scope {
+#[derive(Default)]
+pub(super) struct Scope {
     serial: u64,
-    role: Role,
+    pub(super) role: Role,
     /// Until it ends.
     task: RefCell<Option<Task>>,
     closes: RefCell<BTreeMap<u64, Link>>,
     member_of: RefCell<Vec<Link>>,
     /// The close whose result a panic of the task becomes.
-    heir: RefCell<Option<Link>>,
-    forced: Cell<bool>,
-    overdue: Cell<bool>,
-}
-
-/// Whether the running code is being unwound by a panic, or cancelled by a deadline.
-pub fn is_failing() -> bool {
-    let is_overdue =
-        |task: Task| task.scope().is_some_and(|it| it.forced.get() || it.overdue.get());
-    std::thread::panicking() || state().tasks.current().is_some_and(is_overdue)
+    pub(super) parent_close: RefCell<Option<Link>>,
+    /// Whether a deadline has passed, so that every later close of this scope is aborted.
+    pub(super) is_forced: Cell<bool>,
+    is_timed_out: Cell<bool>,
 }
 
 #[derive(Default)]
 pub(super) struct Members {
-    awaited: RefCell<BTreeMap<u64, Rc<Scope>>>,
-    /// Those that await this handle's close, and so cannot be waited for.
-    excused: RefCell<BTreeMap<u64, Excused>>,
+    /// Each with the number of its futures that await this handle's close. While it has any, it cannot
+    /// be waited for.
+    all: RefCell<BTreeMap<u64, (Rc<Scope>, usize)>>,
+    awaiting_us: Cell<usize>,
 }
 
-struct Excused {
-    member: Rc<Scope>,
-    /// How many futures under it await the close.
-    waits: usize,
+/// Whether the running code is being unwound by a panic, or cancelled by a deadline.
+pub fn is_failing() -> bool {
+    let is_late = |scope: Rc<Scope>| scope.is_forced.get() || scope.is_timed_out.get();
+    std::thread::panicking()
+        || Task::current().and_then(|it| Scope::existing(&it)).is_some_and(is_late)
 }
 
 impl Scope {
-    pub(crate) fn of(task: &Task) -> Rc<Self> {
-        let scope = task.extras().scope.get_or_init(|| {
+    pub(super) fn of(task: &Task) -> Rc<Self> {
+        task.extras().parent.get_or_init(|| {
+            let running = (!task.is_done()).then(|| task.clone());
             Rc::new(Self {
-                serial: task.serial(),
+                serial: task.serial,
                 role: task.role(),
-                task: RefCell::new((!task.is_done()).then(|| task.clone())),
-                closes: RefCell::default(),
-                member_of: RefCell::default(),
-                heir: RefCell::default(),
-                forced: Cell::new(false),
-                overdue: Cell::new(false),
+                task: running.into(),
+                ..Self::default()
             })
         });
-        scope.clone()
+        Self::existing(task).expect("only a scope is ever a parent")
+    }
+
+    fn existing(task: &Task) -> Option<Rc<Self>> {
+        (task.parent()?.clone() as Rc<dyn Any>).downcast().ok()
     }
 
     /// The scope of the task being polled, if anybody could ever wait for it.
     pub(super) fn current() -> Option<Rc<Self>> {
-        let task = state().tasks.current()?;
+        let task = Task::current()?;
         let can_be_closed = task.is_joinable() && task.role() != Role::Root;
-        (can_be_closed || task.scope().is_some()).then(|| Self::of(&task))
+        if can_be_closed { Some(Self::of(&task)) } else { Self::existing(&task) }
     }
 
-    /// The handle that stands for this task's own close.
-    pub(crate) fn watcher(&self, task: &Task) -> Link {
-        self.heir().filter(|link| link.life() < Life::Queued).unwrap_or_else(|| {
-            let link = internal(|| state().handles.open("task", task.site(), |_| TaskClose));
-            self.set_heir(&link);
-            link
-        })
-    }
-
-    pub(crate) fn heir(&self) -> Option<Link> {
-        self.heir.borrow().clone().filter(|link| link.life() != Life::Closed)
-    }
-
-    pub(super) fn set_heir(&self, link: &Link) {
-        self.heir.replace(Some(link.clone()));
-    }
-
-    pub(super) fn adopt(self: &Rc<Self>, close: &Link) {
-        self.closes.borrow_mut().insert(close.serial(), close.clone());
-        close.ties().close.began_in.replace(Some(self.clone()));
+    pub(super) fn add_close(self: &Rc<Self>, close: &Link) {
+        self.closes.borrow_mut().insert(close.id().serial, close.clone());
+        close.extras().close.began_in.replace(Some(self.clone()));
     }
 
     pub(super) fn close_finished(&self, close: &Link) {
-        self.closes.borrow_mut().remove(&close.serial());
-        self.leave_if_settled();
-    }
-
-    pub(crate) fn task_ended(&self) {
-        drop(self.task.take());
+        self.closes.borrow_mut().remove(&close.id().serial);
         self.leave_if_settled();
     }
 
@@ -111,14 +87,11 @@ impl Scope {
     }
 
     fn leave_if_settled(&self) {
-        if self.is_settled() {
-            for link in self.member_of.take() {
-                let members = &link.ties().members;
-                members.awaited.borrow_mut().remove(&self.serial);
-                members.excused.borrow_mut().remove(&self.serial);
-                link.kind().inspect(|kind| kind.task_left());
-                link.advance();
-            }
+        for link in if self.is_settled() { self.member_of.take() } else { Vec::new() } {
+            link.extras().members.set_waits(self.serial, |_| 0);
+            link.extras().members.all.borrow_mut().remove(&self.serial);
+            link.kind().inspect(|kind| kind.task_left());
+            link.advance();
         }
     }
 
@@ -126,21 +99,32 @@ impl Scope {
         self.task.borrow().clone()
     }
 
-    pub(super) fn is_users(&self) -> bool {
-        self.role.is_users()
-    }
-
-    pub(super) fn is_forced(&self) -> bool {
-        self.forced.get()
-    }
-
-    /// Has every later close of this scope aborted.
-    pub(super) fn force(&self) {
-        self.forced.set(true);
-    }
-
     pub(super) fn closes(&self) -> Vec<Link> {
         self.closes.borrow().values().cloned().collect()
+    }
+}
+
+impl Parent for Scope {
+    fn task_ended(&self) {
+        drop(self.task.take());
+        self.leave_if_settled();
+    }
+
+    fn take_failure(&self, panic: io::Error) -> Result<(), io::Error> {
+        let close = self.parent_close.borrow().clone().filter(|link| link.life() != Life::Closed);
+        let Some(close) = close else { return Err(panic) };
+        close.fail(panic);
+        Ok(())
+    }
+}
+
+impl Members {
+    fn set_waits(&self, serial: u64, change: impl FnOnce(usize) -> usize) {
+        if let Some((_, waits)) = self.all.borrow_mut().get_mut(&serial) {
+            let before = std::mem::replace(waits, change(*waits));
+            self.awaiting_us
+                .update(|count| count + usize::from(*waits > 0) - usize::from(before > 0));
+        }
     }
 }
 
@@ -160,20 +144,18 @@ impl Link {
 
     /// Cancels the tasks that were spawned through this link.
     pub fn cancel_tasks(&self) {
-        self.each_task(|task| state().tasks.cancel(task));
+        self.tasks().iter().for_each(Task::cancel);
     }
 
     /// [`cancel_tasks`](Self::cancel_tasks), because their time is up. See [`is_failing`].
     pub fn time_out_tasks(&self) {
-        self.each_task(|task| Scope::of(task).overdue.set(true));
+        self.tasks().iter().for_each(|task| Scope::of(task).is_timed_out.set(true));
         self.cancel_tasks();
     }
 
     /// How many of those are running, or still closing what they dropped.
     pub fn task_count(&self) -> usize {
-        let count =
-            |members: &Members| members.awaited.borrow().len() + members.excused.borrow().len();
-        self.ties_if_any().map_or(0, |ties| count(&ties.members))
+        self.extras_if_any().map_or(0, |extras| extras.members.all.borrow().len())
     }
 
     #[track_caller]
@@ -184,79 +166,80 @@ impl Link {
         future: F,
     ) -> JoinHandle<F::Output> {
         let task = JoinHandle::spawn(role, site, future);
-        self.wait_for(&Scope::of(&task.local_task()));
+        self.add_member(&Scope::of(&task.local_task()));
         task
     }
 
-    pub(crate) fn wait_for(&self, scope: &Rc<Scope>) {
+    pub(super) fn add_member(&self, scope: &Rc<Scope>) {
         let mut member_of = scope.member_of.borrow_mut();
-        if !scope.is_settled() && member_of.iter().all(|link| link.serial() != self.serial()) {
+        if !scope.is_settled() && member_of.iter().all(|link| link.id() != self.id()) {
             member_of.push(self.clone());
-            self.ties().members.awaited.borrow_mut().insert(scope.serial, scope.clone());
+            self.extras().members.all.borrow_mut().insert(scope.serial, (scope.clone(), 0));
         }
     }
 
     pub(super) fn waits_for_members(&self) -> bool {
-        self.ties_if_any().is_some_and(|ties| !ties.members.awaited.borrow().is_empty())
+        self.extras_if_any().is_some_and(|it| self.task_count() > it.members.awaiting_us.get())
     }
 
     /// The members that the close waits for, oldest first.
     pub(super) fn members(&self) -> Vec<Rc<Scope>> {
-        let list = |members: &Members| members.awaited.borrow().values().cloned().collect();
-        self.ties_if_any().map_or_else(Vec::new, |ties| list(&ties.members))
+        let all = self.extras().members.all.borrow();
+        all.values().filter(|(_, waits)| *waits == 0).map(|(scope, _)| scope.clone()).collect()
     }
 
-    pub(super) fn each_task(&self, mut visit: impl FnMut(&Task)) {
-        let mut scopes = self.members();
-        scopes.extend(self.ties().members.excused.borrow().values().map(|it| it.member.clone()));
-        scopes.iter().filter_map(|scope| scope.task()).for_each(|task| visit(&task));
+    pub(super) fn tasks(&self) -> Vec<Task> {
+        self.extras().members.all.borrow().values().filter_map(|(scope, _)| scope.task()).collect()
     }
 
-    /// The member of this handle that `scope` is, or is nested in.
-    pub(super) fn member_above(&self, scope: &Rc<Scope>) -> Option<Rc<Scope>> {
-        let members = &self.ties_if_any()?.members;
-        let (awaited, excused) = (members.awaited.borrow(), members.excused.borrow());
-        // Spares a deep nest of `on_close` bodies a walk to the top from every level.
-        let is_bare =
-            |member: &Rc<Scope>| member.closes.borrow().is_empty() && member.serial != scope.serial;
-        if awaited.len() <= 1 && excused.is_empty() && awaited.values().all(is_bare) {
-            return None;
-        }
-        let mut above = vec![scope.clone()];
-        while let Some(scope) = above.pop() {
-            if awaited.contains_key(&scope.serial) || excused.contains_key(&scope.serial) {
-                return Some(scope);
+    /// The serial number of the member of this handle that `scope` is, or is nested in.
+    ///
+    /// A nest can be deep above, or wide below. Searching both ways by turns costs only as much as the
+    /// shorter does.
+    pub(super) fn member_above(&self, scope: &Rc<Scope>) -> Option<u64> {
+        let members = self.extras_if_any()?.members.all.borrow();
+        let (mut above, mut unsearched) = (vec![scope.clone()], members.values());
+        let (mut below, mut member) = (Vec::new(), 0);
+        loop {
+            let up = above.pop()?;
+            if members.contains_key(&up.serial) {
+                return Some(up.serial);
             }
-            let closes = scope.member_of.borrow();
+            let closes = up.member_of.borrow();
             above.extend(
-                closes.iter().filter_map(|link| link.ties().close.began_in.borrow().clone()),
+                closes.iter().filter_map(|link| link.extras().close.began_in.borrow().clone()),
             );
+
+            let down: Rc<Scope> = match below.pop() {
+                Some(nested) => nested,
+                None => unsearched
+                    .next()
+                    .map(|(next, _)| next.clone())
+                    .inspect(|it| member = it.serial)?,
+            };
+            if down.serial == scope.serial {
+                return Some(member);
+            }
+            for link in down.closes.borrow().values() {
+                below.extend(link.extras().members.all.borrow().values().map(|(it, _)| it.clone()));
+            }
         }
-        None
     }
 
-    /// The task being polled awaits this close, so the close must not wait for that task.
-    /// Gives the serial number of the member that this excuses.
-    pub(super) fn excuse_current_task(&self) -> Option<u64> {
-        let member = self.member_above(state().tasks.current()?.scope()?)?;
-        let (members, serial) = (&self.ties().members, member.serial);
-        members.awaited.borrow_mut().remove(&serial);
-        let excused = Excused { member, waits: 0 };
-        members.excused.borrow_mut().entry(serial).or_insert(excused).waits += 1;
+    /// The task being polled awaits this close, so the close must not wait for that task. Gives the
+    /// serial number of the member that this concerns.
+    pub(super) fn stop_waiting_for_current_task(&self) -> Option<u64> {
+        let member = self.member_above(&Scope::existing(&Task::current()?)?)?;
+        self.extras().members.set_waits(member, |waits| waits + 1);
         self.advance();
-        Some(serial)
+        Some(member)
     }
 
-    /// An excused member has given up a wait. After its last, it is waited for again, and a deadline
-    /// that has passed meanwhile applies to it.
-    pub(super) fn recall(&self, serial: u64) {
-        let members = &self.ties().members;
-        let mut all_excused = members.excused.borrow_mut();
-        let Entry::Occupied(mut excused) = all_excused.entry(serial) else { return };
-        excused.get_mut().waits -= 1;
-        if excused.get().waits == 0 && self.life() < Life::Queued {
-            members.awaited.borrow_mut().insert(serial, excused.remove().member);
-            drop(all_excused);
+    /// That member has given up a wait. After its last, it is waited for again, and a deadline that has
+    /// passed meanwhile applies to it.
+    pub(super) fn wait_again_for(&self, member: u64) {
+        if self.life() < Life::Queued {
+            self.extras().members.set_waits(member, |waits| waits - 1);
             if self.is_forced() {
                 self.force_members();
             }
@@ -264,21 +247,8 @@ impl Link {
     }
 
     pub(super) fn dismiss_members(&self) {
-        for Excused { member, .. } in self.ties().members.excused.take().into_values() {
-            member.member_of.borrow_mut().retain(|link| link.serial() != self.serial());
+        for (member, _) in self.extras().members.all.take().into_values() {
+            member.member_of.borrow_mut().retain(|link| link.id() != self.id());
         }
-    }
-}
-
-/// The kind behind a `JoinHandle`'s `close` and `closed`.
-struct TaskClose;
-
-impl Kind for TaskClose {
-    fn close(self: Rc<Self>, _: Cause) -> Drain {
-        Drain::DONE
-    }
-
-    fn patience(&self) -> Patience {
-        Patience::Unlimited
     }
 }

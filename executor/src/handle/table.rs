@@ -1,114 +1,95 @@
 //! The loop's table of handles.
 
-use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use slab::Slab;
 
 use super::{Kind, Link};
-use crate::key::Key;
-use crate::raw::Site;
-use crate::report::contain;
-use crate::state::{add, state};
-
-pub(crate) struct Handles {
-    table: RefCell<Slab<Slot>>,
-    /// How many are active and referenced, or draining.
-    pub(super) holding: Cell<usize>,
-    /// How many more would be, if the tasks that waited on them have not given up.
-    pub(super) waited_on: Cell<usize>,
-    opening_internal: Cell<bool>,
-}
+use crate::error::contain;
+use crate::id::{HandleId, Key, Site, next_serial};
 
 /// A slot has no kind only while the kind is being built.
 type Slot = (Link, Option<Rc<dyn Kind>>);
+
+loop_local! { static TABLE: RefCell<Slab<Slot>> = RefCell::new(Slab::new()); }
+
+thread_local! {
+    /// How many handles are active and referenced, or draining.
+    pub(super) static HOLDING: Cell<usize> = const { Cell::new(0) };
+    /// How many more would be, if the tasks that waited on them have not given up.
+    pub(super) static WAITED_ON: Cell<usize> = const { Cell::new(0) };
+    /// Of those that are listed.
+    pub(crate) static OPENED: Cell<u64> = const { Cell::new(0) };
+    pub(crate) static CLOSED: Cell<u64> = const { Cell::new(0) };
+    static OPENING_INTERNAL: Cell<bool> = const { Cell::new(false) };
+}
 
 /// Makes the handles that `open` opens parts of another: unlisted, and unreferenced.
 pub fn internal<R>(open: impl FnOnce() -> R) -> R {
     struct Restore(bool);
     impl Drop for Restore {
         fn drop(&mut self) {
-            state().handles.opening_internal.set(self.0);
+            OPENING_INTERNAL.set(self.0);
         }
     }
-    let _restore = Restore(state().handles.opening_internal.replace(true));
+    let _restore = Restore(OPENING_INTERNAL.replace(true));
     open()
 }
 
-impl Handles {
-    pub(crate) const fn new() -> Self {
-        Self {
-            table: RefCell::new(Slab::new()),
-            holding: Cell::new(0),
-            waited_on: Cell::new(0),
-            opening_internal: Cell::new(false),
-        }
-    }
+#[track_caller]
+pub(super) fn open<K: Kind>(name: &'static str, site: Site, build: impl FnOnce(Link) -> K) -> Link {
+    let (slot, is_listed) =
+        (TABLE.with(|table| table.borrow().vacant_key()), !OPENING_INTERNAL.get());
+    let link =
+        Link::new(HandleId { key: Key::new(slot), serial: next_serial() }, name, site, is_listed);
+    TABLE.with(|table| table.borrow_mut().insert((link.clone(), None)));
+    OPENED.set(OPENED.get() + u64::from(is_listed));
+    let kind = Rc::new(build(link.clone()));
+    TABLE.with(|table| table.borrow_mut()[slot].1 = Some(kind));
+    link
+}
 
-    pub(crate) fn clear(&self) {
-        for (_, entry) in self.table.take() {
-            contain(|| drop(entry));
-        }
-        self.holding.set(0);
-        self.waited_on.set(0);
-    }
+pub(super) fn remove(slot: usize) {
+    let removed = TABLE.with(|table| table.borrow_mut().remove(slot));
+    contain(|| drop(removed));
+}
 
-    pub(super) fn open<K: Kind>(
-        &self,
-        name: &'static str,
-        site: Site,
-        build: impl FnOnce(Link) -> K,
-    ) -> Link {
-        let key = Key::new(self.table.borrow().vacant_key());
-        let link = Link::new(key, name, site, self.opening_internal.get());
-        self.table.borrow_mut().insert((link.clone(), None));
-        if link.is_listed() {
-            add(&state().counters.handles_opened, 1);
-        }
-        let kind = Rc::new(build(link.clone()));
-        self.table.borrow_mut()[key.slot_anywhere()].1 = Some(kind);
-        link
-    }
+#[inline]
+fn look_up<R>(id: HandleId, take: impl FnOnce(&Slot) -> R) -> Option<R> {
+    let slot = id.key.is_local().then(|| id.key.slot_anywhere())?;
+    TABLE.with(|table| table.borrow().get(slot).filter(|(link, _)| link.id() == id).map(take))
+}
 
-    pub(super) fn remove(&self, slot: usize) {
-        let removed = self.table.borrow_mut().remove(slot);
-        contain(|| drop(removed));
-    }
+/// The handle, if it is still in this thread's loop.
+#[inline]
+pub(crate) fn find(id: HandleId) -> Option<Link> {
+    look_up(id, |(link, _)| link.clone())
+}
 
-    #[inline]
-    pub(super) fn link(&self, slot: usize) -> Link {
-        self.table.borrow()[slot].0.clone()
-    }
+#[inline]
+pub(super) fn kind(id: HandleId) -> Option<Rc<dyn Kind>> {
+    look_up(id, |(_, kind)| kind.clone())?
+}
 
-    /// The handle with this serial number, for a future that may have outlived it.
-    pub(crate) fn find(&self, slot: usize, serial: u64) -> Option<Link> {
-        let table = self.table.borrow();
-        table.get(slot).filter(|(link, _)| link.serial() == serial).map(|(link, _)| link.clone())
-    }
+pub(crate) fn any_holds_the_loop() -> bool {
+    let any_still_waited_on =
+        || TABLE.with(|table| table.borrow().iter().any(|(_, (link, _))| link.holds_the_loop()));
+    HOLDING.get() > 0 || WAITED_ON.get() > 0 && any_still_waited_on()
+}
 
-    #[inline]
-    pub(super) fn kind(&self, slot: usize) -> Option<Rc<dyn Kind>> {
-        self.table.borrow()[slot].1.clone()
-    }
+/// Every handle, oldest first.
+pub(crate) fn all() -> Vec<Link> {
+    let mut links: Vec<_> =
+        TABLE.with(|table| table.borrow().iter().map(|(_, it)| it.0.clone()).collect());
+    links.sort_by_key(Link::id);
+    links
+}
 
-    #[inline]
-    pub(super) fn kind_as<K: Kind>(&self, slot: usize) -> Rc<K> {
-        let kind: Rc<dyn Any> = self.kind(slot).expect("a handle exists only once its kind does");
-        kind.downcast().expect("a handle keeps its slot")
-    }
-
-    pub(crate) fn hold_the_loop(&self) -> bool {
-        let any_still_waited_on =
-            || self.table.borrow().iter().any(|(_, (link, _))| link.holds_the_loop());
-        self.holding.get() > 0 || self.waited_on.get() > 0 && any_still_waited_on()
-    }
-
-    /// Every handle, oldest first.
-    pub(crate) fn links(&self) -> Vec<Link> {
-        let mut links: Vec<_> =
-            self.table.borrow().iter().map(|(_, (link, _))| link.clone()).collect();
-        links.sort_by_key(Link::serial);
-        links
-    }
+pub(super) fn clear() {
+    TABLE.with(|table| table.take()).into_iter().for_each(|slot| contain(|| drop(slot)));
+    HOLDING.set(0);
+    WAITED_ON.set(0);
+    OPENED.set(0);
+    CLOSED.set(0);
 }

@@ -4,11 +4,10 @@ use std::cell::Cell;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use super::{Cause, Link};
-use crate::key::Key;
-use crate::state::state;
-use crate::task::budget::{Cost, spend};
+use super::{Cause, Link, table};
+use crate::id::{HandleId, next_serial};
 use crate::waiters::{Waiter, Waiters};
+use crate::yielding::{Cost, spend};
 
 #[derive(Default)]
 pub(super) struct Ticks {
@@ -30,7 +29,7 @@ impl Link {
     /// Resolves every [`Tick`] that is waiting. If none takes it, this one tick is remembered.
     pub fn tick(&self) {
         let ticks = self.ticks();
-        ticks.last.set(state().next_serial());
+        ticks.last.set(next_serial());
         ticks.unclaimed.set(true);
         ticks.waiters.wake_all();
     }
@@ -75,25 +74,20 @@ impl Link {
 #[derive(Debug)]
 #[must_use = "futures do nothing unless awaited"]
 pub struct Tick {
-    handle: Key,
-    serial: u64,
+    handle: HandleId,
     /// The serial number at which it began to wait, which is also its key among the waiters.
     since: Option<u64>,
 }
 
 impl Tick {
-    pub(super) fn new(handle: Key, serial: u64) -> Self {
-        let since = None;
-        Self { handle, serial, since }
+    pub(super) fn new(handle: HandleId) -> Self {
+        Self { handle, since: None }
     }
 
     fn stop_waiting(&mut self) {
-        if let Some(key) = self.since.take() {
-            let serial = self.serial;
-            self.handle.on_loop(move |slot| {
-                if let Some(link) = state().handles.find(slot, serial) {
-                    link.ticks().waiters.remove(key);
-                }
+        if let (Some(key), id) = (self.since.take(), self.handle) {
+            id.key.on_loop(move |_| {
+                drop(table::find(id).map(|link| link.ticks().waiters.remove(key)))
             });
         }
     }
@@ -103,9 +97,9 @@ impl Future for Tick {
     type Output = bool;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<bool> {
-        let (this, state) = (self.get_mut(), state());
-        let slot = this.handle.slot().unwrap_or_else(|cause| cause.panic());
-        let Some(link) = state.handles.find(slot, this.serial).filter(Link::is_open) else {
+        let this = self.get_mut();
+        this.handle.key.slot().unwrap_or_else(|cause| cause.panic());
+        let Some(link) = table::find(this.handle).filter(Link::is_open) else {
             return spend(cx, Cost::Check).map(|()| false);
         };
         let ticks = link.ticks();
@@ -114,7 +108,7 @@ impl Future for Tick {
             link.resume_if_paused();
             return Poll::Ready(true);
         }
-        let key = *this.since.get_or_insert_with(|| state.next_serial());
+        let key = *this.since.get_or_insert_with(next_serial);
         ticks.waiters.insert(key, Waiter::new(cx.waker()));
         Poll::Pending
     }

@@ -3,11 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::handle::{HandleId, Link};
-use crate::key::Key;
-use crate::raw::Site;
-use crate::state::{LoopState, current_loop, state};
-use crate::task::{Role, Task};
+use crate::driver::timers;
+use crate::handle::{Life, Link, table};
+use crate::id::{HandleId, Site, expect_loop};
+use crate::request::{self, RequestInfo};
+use crate::task::{self, Role, Task};
 
 /// A handle whose close has not finished.
 #[derive(Clone, Debug)]
@@ -73,21 +73,6 @@ pub enum TaskState {
     Cancelled,
 }
 
-/// A sleep, a job on the thread pool, or some other operation that has not finished.
-#[derive(Clone, Debug)]
-pub struct RequestInfo {
-    /// Its number in the one sequence that tasks and handles are numbered from too.
-    pub id: u64,
-    /// What it is.
-    pub kind: &'static str,
-    /// Whether the loop would go on running for this alone. A task's sleep leaves that to the task.
-    pub keeps_loop_alive: bool,
-    /// The file and line that started it.
-    pub site: Site,
-    /// When it is due, or where it is running.
-    pub details: String,
-}
-
 /// All three lists at one moment. `Display` lays them out as a table.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -108,13 +93,15 @@ pub struct Snapshot {
 /// Like the other listings, if this thread has no loop.
 #[track_caller]
 pub fn handles() -> Vec<HandleInfo> {
-    current_loop().handles.links().iter().filter_map(Link::info).collect()
+    expect_loop();
+    table::all().iter().filter_map(HandleInfo::of).collect()
 }
 
 /// The program's unfinished tasks, oldest first. The future of a `block_on` is one.
 #[track_caller]
 pub fn tasks() -> Vec<TaskInfo> {
-    let tasks = current_loop().tasks.all();
+    expect_loop();
+    let tasks = task::all();
     let listed = tasks.iter().filter(|task| task.role().is_users() && !task.is_done());
     listed.map(TaskInfo::of).collect()
 }
@@ -122,18 +109,17 @@ pub fn tasks() -> Vec<TaskInfo> {
 /// The sleeps that are waiting and the jobs that are on the thread pool, oldest first.
 #[track_caller]
 pub fn requests() -> Vec<RequestInfo> {
-    let state = current_loop();
-    let mut requests = state.requests.list();
-    // This leaves out just the blocking jobs, whose tasks know whether they are referenced.
-    requests.retain(|request| request.keeps_loop_alive);
-    requests.extend(state.blocking_jobs().iter().map(|job| RequestInfo {
-        id: job.serial(),
+    expect_loop();
+    let jobs =
+        task::all().into_iter().filter(|task| task.role() == Role::Blocking && !task.is_done());
+    let jobs = jobs.map(|job| RequestInfo {
+        id: job.serial,
         kind: "spawn_blocking",
         keeps_loop_alive: job.is_referenced(),
-        site: job.site(),
+        site: job.site,
         details: "on the thread pool".to_owned(),
-    }));
-    requests.extend(state.timers().requests());
+    });
+    let mut requests: Vec<_> = jobs.chain(request::list()).chain(timers().requests()).collect();
     requests.sort_by_key(|request| request.id);
     requests
 }
@@ -150,18 +136,31 @@ pub fn print() {
     eprintln!("{}", snapshot());
 }
 
-impl LoopState {
-    /// The tasks that stand for unfinished `spawn_blocking` jobs, oldest first.
-    pub(crate) fn blocking_jobs(&self) -> Vec<Task> {
-        let mut tasks = self.tasks.all();
-        tasks.retain(|task| task.role() == Role::Blocking && !task.is_done());
-        tasks
+impl HandleInfo {
+    pub(super) fn of(link: &Link) -> Option<Self> {
+        let state = match link.life() {
+            _ if !link.is_listed() => return None,
+            Life::Open if link.is_active() => HandleState::Active,
+            Life::Open => HandleState::Stopped,
+            Life::Draining => HandleState::Draining,
+            Life::Queued => HandleState::Closing,
+            Life::Closed => return None,
+        };
+        Some(Self {
+            id: link.id(),
+            kind: link.name(),
+            state,
+            referenced: link.is_referenced(),
+            keeps_loop_alive: link.holds_the_loop() || state == HandleState::Closing,
+            site: link.site(),
+            details: link.kind()?.details(),
+        })
     }
 }
 
 impl TaskInfo {
     pub(super) fn of(task: &Task) -> Self {
-        let state = if state().tasks.current_id() == task.id() {
+        let state = if task::current_id() == task.id() {
             TaskState::Running
         } else if task.is_cancelled() {
             TaskState::Cancelled
@@ -171,11 +170,11 @@ impl TaskInfo {
             TaskState::Waiting
         };
         Self {
-            id: HandleId::new(Key::of_this_loop(), task.serial()),
+            id: task.handle_id(),
             name: task.name(),
             state,
             referenced: task.is_referenced(),
-            site: task.site(),
+            site: task.site,
             polls: task.polls(),
         }
     }

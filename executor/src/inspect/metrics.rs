@@ -1,70 +1,12 @@
 //! Counts of what the loop has done.
 
-use std::cell::Cell;
 use std::fmt;
 use std::time::Duration;
 
-use crate::phase::Phase;
-use crate::state::{add, current_loop, state};
-
-/// A place for each phase, and a last one for outside any.
-const PLACES: usize = Phase::ALL.len() + 1;
-
-#[inline]
-fn place(phase: Option<Phase>) -> usize {
-    phase.map_or(PLACES - 1, |phase| phase as usize)
-}
-
-pub(crate) struct Counters {
-    /// Since the phase last changed. Leaving the phase out of each count keeps it to one instruction.
-    recent_polls: Cell<u64>,
-    recent_wakes: Cell<u64>,
-    polls: [Cell<u64>; PLACES],
-    wakes: [Cell<u64>; PLACES],
-    pub(crate) handles_opened: Cell<u64>,
-    pub(crate) handles_closed: Cell<u64>,
-}
-
-impl Counters {
-    pub(crate) const fn new() -> Self {
-        Self {
-            recent_polls: Cell::new(0),
-            recent_wakes: Cell::new(0),
-            polls: [const { Cell::new(0) }; PLACES],
-            wakes: [const { Cell::new(0) }; PLACES],
-            handles_opened: Cell::new(0),
-            handles_closed: Cell::new(0),
-        }
-    }
-
-    /// Credits the recent counts to the current phase. Call this before it changes.
-    #[inline]
-    pub(crate) fn settle(&self) {
-        let place = place(Phase::current());
-        add(&self.polls[place], self.recent_polls.take());
-        add(&self.wakes[place], self.recent_wakes.take());
-    }
-
-    pub(crate) fn clear(&self) {
-        self.settle();
-        let totals = [&self.handles_opened, &self.handles_closed];
-        self.polls.iter().chain(&self.wakes).chain(totals).for_each(|counter| counter.set(0));
-    }
-
-    #[inline]
-    pub(crate) fn count_poll(&self) {
-        if super::HOOKS {
-            add(&self.recent_polls, 1);
-        }
-    }
-
-    #[inline]
-    pub(crate) fn count_wake(&self) {
-        if super::HOOKS {
-            add(&self.recent_wakes, 1);
-        }
-    }
-}
+use super::observer;
+use crate::driver::io;
+use crate::handle::table;
+use crate::phase::{self, Phase};
 
 /// What a loop has done since it was created. `Display` lays it out as a table.
 #[derive(Clone, Debug)]
@@ -76,13 +18,13 @@ pub struct Metrics {
     pub handles_opened: u64,
     /// How many of those have finished closing.
     pub handles_closed: u64,
-    /// Bytes that streams have ever put in their queues. Large writes bypass those.
+    /// Bytes that streams have ever put in their queues.
     pub bytes_queued: u64,
     /// Bytes that are in those queues now.
     pub bytes_unsent: usize,
     /// Present while [`set_timing`](super::set_timing) is on.
     pub timing: Option<Timing>,
-    phases: [PhaseMetrics; PLACES],
+    phases: [PhaseMetrics; Phase::ALL.len() + 1],
 }
 
 /// What has happened in one phase.
@@ -134,7 +76,7 @@ impl Timing {
 impl Metrics {
     /// The figures of one phase, or with `None`, of what ran outside any.
     pub fn phase(&self, phase: impl Into<Option<Phase>>) -> PhaseMetrics {
-        self.phases[place(phase.into())]
+        self.phases[phase::index(phase.into())]
     }
 
     /// Polls of tasks, in all.
@@ -155,20 +97,21 @@ impl Metrics {
 /// If this thread has no loop.
 #[track_caller]
 pub fn metrics() -> Metrics {
-    let counters = &current_loop().counters;
-    counters.settle();
-    let state = state();
+    let (bytes_queued, bytes_unsent) = io().queued_bytes();
     Metrics {
-        turns: state.turn.get(),
-        handles_opened: counters.handles_opened.get(),
-        handles_closed: counters.handles_closed.get(),
-        bytes_queued: state.io().queued_bytes().0,
-        bytes_unsent: state.io().queued_bytes().1,
-        timing: state.observer.timing(),
-        phases: std::array::from_fn(|place| PhaseMetrics {
-            polls: counters.polls[place].get(),
-            wakes: counters.wakes[place].get(),
-            time: state.observer.time_in(Phase::ALL.get(place).copied()),
+        turns: phase::turn(),
+        handles_opened: table::OPENED.get(),
+        handles_closed: table::CLOSED.get(),
+        bytes_queued,
+        bytes_unsent,
+        timing: observer::timing(),
+        phases: std::array::from_fn(|index| {
+            let counts = phase::counts(Phase::ALL.get(index).copied());
+            PhaseMetrics {
+                polls: counts.polls,
+                wakes: counts.wakes,
+                time: observer::time_in(index),
+            }
         }),
     }
 }

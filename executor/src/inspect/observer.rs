@@ -1,40 +1,37 @@
-//! Timing turns, passes and polls, for whoever has asked. Until someone has, each hook here is one
-//! test of a flag.
+//! Timing turns, passes and polls, for whoever has asked. Until someone has, no hook is installed.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
-use hdrhistogram::Histogram;
-
-use super::trace::Recording;
-use super::{Activity, Event, Lag, TaskInfo, Timing};
+use super::trace::{Recording, has_subscriber};
+use super::{Activity, Event, HandleInfo, Lag, TaskInfo, Timing};
+use crate::error::contain;
 use crate::handle::Link;
-use crate::phase::Phase;
-use crate::report::contain;
-use crate::state::{current_loop, state};
-use crate::task::{Role, Task};
-
-pub(crate) struct Observer {
-    watches_turns: Cell<bool>,
-    wants_events: Cell<bool>,
-    stopwatch: RefCell<Option<Box<Stopwatch>>>,
-    slow_poll: RefCell<Option<SlowPollHook>>,
-    recordings: RefCell<Vec<Weak<Recording>>>,
-}
+use crate::handle::close::CLOSE_HOOK;
+use crate::id::expect_loop;
+use crate::phase::{self, Phase};
+use crate::task::{self, Role, Task};
+use crate::turn::{self, SPAN_HOOK, Span, TURN_HOOK};
 
 type SlowPollHook = (Duration, Rc<dyn Fn(&SlowPoll)>);
 
+loop_local! { static STOPWATCH: RefCell<Option<Box<Stopwatch>>> = RefCell::new(None); }
+loop_local! { static SLOW_POLL: RefCell<Option<SlowPollHook>> = RefCell::new(None); }
+loop_local! { static RECORDINGS: RefCell<Vec<Weak<Recording>>> = RefCell::new(Vec::new()); }
+
+#[derive(Default)]
 struct Stopwatch {
-    in_phase: [Duration; Phase::ALL.len()],
-    outside: Duration,
+    in_phase: [Duration; Phase::ALL.len() + 1],
     idle: Duration,
     /// When the last wait began, and how long it took.
     last_wait: Option<(Instant, Duration)>,
     in_earlier_runs: Duration,
     this_run_began: Option<Instant>,
-    lag_nanos: Histogram<u64>,
+    /// How many turns have had each lag, in nanoseconds that are rounded up to 8 bits.
+    lags: BTreeMap<u64, u64>,
 }
 
 /// A poll that took longer than [`on_slow_poll`]'s threshold.
@@ -67,20 +64,12 @@ impl fmt::Display for SlowPoll {
 /// If this thread has no loop.
 #[track_caller]
 pub fn set_timing(on: bool) {
-    let state = current_loop();
-    if on != state.observer.stopwatch.borrow().is_some() {
-        state.observer.stopwatch.replace(on.then(|| {
-            Box::new(Stopwatch {
-                in_phase: Default::default(),
-                outside: Duration::ZERO,
-                idle: Duration::ZERO,
-                last_wait: None,
-                in_earlier_runs: Duration::ZERO,
-                this_run_began: state.running.get().then(Instant::now),
-                lag_nanos: Histogram::new_with_bounds(1, 1 << 44, 2).expect("valid bounds"),
-            })
-        }));
-        state.observer.take_stock();
+    expect_loop();
+    if on != timing().is_some() {
+        let this_run_began = turn::is_running().then(Instant::now);
+        let fresh = on.then(|| Box::new(Stopwatch { this_run_began, ..Stopwatch::default() }));
+        STOPWATCH.with(|watch| watch.replace(fresh));
+        update_hooks();
     }
 }
 
@@ -92,167 +81,139 @@ pub fn set_timing(on: bool) {
 /// If this thread has no loop.
 #[track_caller]
 pub fn on_slow_poll(threshold: Duration, hook: impl Fn(&SlowPoll) + 'static) {
-    let observer = &current_loop().observer;
-    drop(observer.slow_poll.replace(Some((threshold, Rc::new(hook)))));
-    observer.take_stock();
+    expect_loop();
+    drop(SLOW_POLL.with(|slot| slot.replace(Some((threshold, Rc::new(hook))))));
+    update_hooks();
 }
 
-impl Observer {
-    pub(crate) const fn new() -> Self {
-        Self {
-            watches_turns: Cell::new(false),
-            wants_events: Cell::new(false),
-            stopwatch: RefCell::new(None),
-            slow_poll: RefCell::new(None),
-            recordings: RefCell::new(Vec::new()),
-        }
-    }
+pub(super) fn record_into(recording: &Rc<Recording>) {
+    RECORDINGS.with(|all| all.borrow_mut().push(Rc::downgrade(recording)));
+    update_hooks();
+}
 
-    pub(crate) fn clear(&self) {
-        contain(|| drop((self.stopwatch.take(), self.recordings.take(), self.slow_poll.take())));
-        self.take_stock();
-    }
+fn wants_events() -> bool {
+    RECORDINGS.with(|all| !all.borrow().is_empty()) || has_subscriber()
+}
 
-    pub(super) fn record_into(&self, recording: &Rc<Recording>) {
-        self.recordings.borrow_mut().push(Rc::downgrade(recording));
-        self.take_stock();
-    }
+/// Installs the hooks that somebody needs, and no others.
+pub(super) fn update_hooks() {
+    RECORDINGS.with(|all| all.borrow_mut().retain(|it| it.upgrade().is_some_and(|it| it.is_on())));
+    let wants_events = wants_events();
+    let times_polls = wants_events || SLOW_POLL.with(|hook| hook.borrow().is_some());
+    SPAN_HOOK.set((wants_events || with_stopwatch(|_| ()).is_some()).then_some(span_ended));
+    CLOSE_HOOK.set(wants_events.then_some(closed));
+    task::set_poll_hook(times_polls.then_some(poll_ended));
+    // A subscriber can arrive at any time, and does not say so.
+    TURN_HOOK.set(cfg!(feature = "tracing").then_some(update_hooks));
+}
 
-    /// Sets the flags from who is listening.
-    pub(super) fn take_stock(&self) {
-        self.recordings
-            .borrow_mut()
-            .retain(|recording| recording.upgrade().is_some_and(|it| it.is_on()));
-        let wants_events = !self.recordings.borrow().is_empty() || super::trace::has_subscriber();
-        self.wants_events.set(wants_events);
-        self.watches_turns.set(wants_events || self.stopwatch.borrow().is_some());
-        state().tasks.set_polls_observed(wants_events || self.slow_poll.borrow().is_some());
-    }
+pub(crate) fn clear() {
+    STOPWATCH.with(|watch| watch.take());
+    contain(|| drop((RECORDINGS.with(|all| all.take()), SLOW_POLL.with(|hook| hook.take()))));
+    update_hooks();
+}
 
-    pub(crate) fn begin_run(&self) {
-        self.take_stock();
-        self.time(|watch| watch.this_run_began = Some(Instant::now()));
-    }
+/// Counts a run's time until it is dropped.
+pub(crate) struct TimedRun(());
 
-    pub(crate) fn end_run(&self) {
-        self.time(|watch| {
-            watch.in_earlier_runs +=
-                watch.this_run_began.take().map_or(Duration::ZERO, |it| it.elapsed())
+impl TimedRun {
+    pub(crate) fn begin() -> Self {
+        update_hooks();
+        with_stopwatch(|watch| watch.this_run_began = Some(Instant::now()));
+        Self(())
+    }
+}
+
+impl Drop for TimedRun {
+    fn drop(&mut self) {
+        with_stopwatch(|watch| {
+            (watch.in_earlier_runs, watch.this_run_began) = (watch.in_runs(), None)
         });
     }
+}
 
-    /// The time, if anyone wants to know how long the next thing takes.
-    #[inline]
-    pub(crate) fn start(&self) -> Option<Instant> {
-        (super::HOOKS && self.watches_turns.get()).then(Instant::now)
+fn span_ended(span: Span, began: Instant) {
+    let took = began.elapsed();
+    with_stopwatch(|watch| watch.add(span, began, took));
+    emit(began, took, || match span {
+        Span::Turn => Activity::Turn,
+        Span::Pass => Activity::Pass,
+        Span::Wait => Activity::Wait,
+    });
+}
+
+fn poll_ended(task: &Task, began: Instant) {
+    let took = began.elapsed();
+    if task.role() != Role::Internal {
+        emit(began, took, || Activity::Poll(TaskInfo::of(task)));
     }
-
-    #[inline]
-    pub(crate) fn end_turn(&self, started: Option<Instant>) {
-        self.end(started, Activity::Turn, |watch, took| {
-            // Timing can have been switched on between an earlier turn's start and its wait.
-            let wait = watch.last_wait.filter(|(began, _)| Some(*began) >= started);
-            let lag = took.saturating_sub(wait.map_or(Duration::ZERO, |(_, waited)| waited));
-            watch.lag_nanos.saturating_record(lag.as_nanos() as u64);
-        });
-        // A subscriber can arrive at any time, and does not say so.
-        if cfg!(feature = "tracing") && super::trace::has_subscriber() != self.wants_events.get() {
-            self.take_stock();
-        }
+    let hook = SLOW_POLL.with(|hook| hook.borrow().clone());
+    if let Some((_, hook)) = hook.filter(|(threshold, _)| took >= *threshold) {
+        contain(|| hook(&SlowPoll { task: TaskInfo::of(task), phase: Phase::current(), took }));
     }
+}
 
-    #[inline]
-    pub(crate) fn end_pass(&self, phase: Option<Phase>, started: Option<Instant>) {
-        self.end(started, Activity::Pass, |watch, took| match phase {
-            Some(phase) => watch.in_phase[phase as usize] += took,
-            None => watch.outside += took,
-        });
+fn closed(link: &Link) {
+    if let Some(handle) = HandleInfo::of(link) {
+        emit(Instant::now(), Duration::ZERO, || Activity::Close(handle));
     }
+}
 
-    #[inline]
-    pub(crate) fn end_wait(&self, started: Option<Instant>) {
-        self.end(started, Activity::Wait, |watch, took| {
-            watch.idle += took;
-            watch.last_wait = started.map(|began| (began, took));
-        });
+fn emit(start: Instant, duration: Duration, activity: impl FnOnce() -> Activity) {
+    if wants_events() {
+        let activity = activity();
+        let phase =
+            if matches!(activity, Activity::Wait) { Some(Phase::Poll) } else { Phase::current() };
+        let event = Event { start, duration, turn: phase::turn(), phase, activity };
+        event.send_to_subscriber();
+        let record = |recording: Rc<Recording>| recording.push(event.clone());
+        RECORDINGS.with(|all| all.borrow().iter().filter_map(Weak::upgrade).for_each(record));
     }
+}
 
-    #[inline]
-    fn end(
-        &self,
-        started: Option<Instant>,
-        activity: Activity,
-        tally: impl FnOnce(&mut Stopwatch, Duration),
-    ) {
-        if let Some(started) = started {
-            let took = started.elapsed();
-            self.time(|watch| tally(watch, took));
-            self.emit(started, took, || activity);
-        }
-    }
+fn with_stopwatch<R>(use_it: impl FnOnce(&mut Stopwatch) -> R) -> Option<R> {
+    STOPWATCH.with(|watch| watch.borrow_mut().as_deref_mut().map(use_it))
+}
 
-    #[cold]
-    pub(crate) fn watch_poll<R>(&self, task: &Task, poll: impl FnOnce() -> R) -> R {
-        let started = Instant::now();
-        let polled = poll();
-        let took = started.elapsed();
-        if task.role() != Role::Internal {
-            self.emit(started, took, || Activity::Poll(TaskInfo::of(task)));
-        }
-        let hook = self.slow_poll.borrow().clone();
-        if let Some((_, hook)) = hook.filter(|(threshold, _)| took >= *threshold) {
-            let (task, phase) = (TaskInfo::of(task), Phase::current());
-            contain(|| hook(&SlowPoll { task, phase, took }));
-        }
-        polled
-    }
+pub(super) fn time_in(phase_index: usize) -> Duration {
+    with_stopwatch(|watch| watch.in_phase[phase_index]).unwrap_or_default()
+}
 
-    /// Call this while the handle is still listed.
-    pub(crate) fn note_close(&self, link: &Link) {
-        if let Some(handle) = self.wants_events.get().then(|| link.info()).flatten() {
-            self.emit(Instant::now(), Duration::ZERO, || Activity::Close(handle));
-        }
-    }
+pub(super) fn timing() -> Option<Timing> {
+    with_stopwatch(|watch| {
+        let [p50, p90, p99, max] = [50, 90, 99, 100].map(|percent| watch.lag_at(percent));
+        let (busy, idle) = (watch.in_runs().saturating_sub(watch.idle), watch.idle);
+        Timing { busy, idle, lag: Lag { p50, p90, p99, max } }
+    })
+}
 
-    fn emit(&self, start: Instant, duration: Duration, activity: impl FnOnce() -> Activity) {
-        if self.wants_events.get() {
-            let (turn, activity) = (state().turn.get(), activity());
-            let phase = if matches!(activity, Activity::Wait) {
-                Some(Phase::Poll)
-            } else {
-                Phase::current()
-            };
-            let event = Event { start, duration, turn, phase, activity };
-            event.send_to_subscriber();
-            for recording in self.recordings.borrow().iter().filter_map(Weak::upgrade) {
-                recording.push(event.clone());
+impl Stopwatch {
+    fn add(&mut self, span: Span, began: Instant, took: Duration) {
+        match span {
+            Span::Pass => self.in_phase[phase::index(Phase::current())] += took,
+            Span::Wait => (self.idle, self.last_wait) = (self.idle + took, Some((began, took))),
+            Span::Turn => {
+                // Timing can have been switched on between an earlier turn's start and its wait.
+                let waited = self.last_wait.filter(|wait| wait.0 >= began).map(|wait| wait.1);
+                let lag = took.saturating_sub(waited.unwrap_or_default()).as_nanos() as u64;
+                *self
+                    .lags
+                    .entry(lag | (u64::MAX >> 8).unbounded_shr(lag.leading_zeros()))
+                    .or_default() += 1;
             }
         }
     }
 
-    fn time(&self, update: impl FnOnce(&mut Stopwatch)) {
-        if let Some(watch) = self.stopwatch.borrow_mut().as_mut() {
-            update(watch);
-        }
+    fn in_runs(&self) -> Duration {
+        self.in_earlier_runs + self.this_run_began.map_or(Duration::ZERO, |began| began.elapsed())
     }
 
-    pub(super) fn time_in(&self, phase: Option<Phase>) -> Duration {
-        let read =
-            |watch: &Stopwatch| phase.map_or(watch.outside, |phase| watch.in_phase[phase as usize]);
-        self.stopwatch.borrow().as_deref().map_or(Duration::ZERO, read)
-    }
-
-    pub(super) fn timing(&self) -> Option<Timing> {
-        let watch = self.stopwatch.borrow();
-        let watch = watch.as_deref()?;
-        let in_runs =
-            watch.in_earlier_runs + watch.this_run_began.map_or(Duration::ZERO, |it| it.elapsed());
-        let [p50, p90, p99, max] = [0.5, 0.9, 0.99, 1.0]
-            .map(|quantile| Duration::from_nanos(watch.lag_nanos.value_at_quantile(quantile)));
-        Some(Timing {
-            busy: in_runs.saturating_sub(watch.idle),
-            idle: watch.idle,
-            lag: Lag { p50, p90, p99, max },
-        })
+    fn lag_at(&self, percent: u64) -> Duration {
+        let (rank, mut seen) = ((self.lags.values().sum::<u64>() * percent).div_ceil(100), 0);
+        let found = self.lags.iter().find(|(_, count)| {
+            seen += *count;
+            seen >= rank
+        });
+        Duration::from_nanos(found.map_or(0, |(lag, _)| *lag))
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use super::Snapshot;
-use crate::raw::Site;
+use crate::id::Site;
 
 const HEADINGS: [&str; 6] = ["ID", "KIND", "STATE", "KEEPS ALIVE", "CREATED AT", "DETAILS"];
 

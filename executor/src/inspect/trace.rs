@@ -6,11 +6,9 @@ use std::io::{self, BufWriter, Write};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
-
-use super::{HandleInfo, TaskInfo};
-use crate::phase::Phase;
-use crate::state::{current_loop, state};
+use super::{HandleInfo, TaskInfo, observer};
+use crate::id::expect_loop;
+use crate::phase::{self, Phase};
 
 /// One thing that the loop did.
 #[derive(Clone, Debug)]
@@ -89,14 +87,15 @@ impl Trace {
             events: RefCell::default(),
             dropped: Cell::new(0),
         });
-        current_loop().observer.record_into(&recording);
+        expect_loop();
+        observer::record_into(&recording);
         Self(recording)
     }
 
     /// Stops recording, as dropping the trace does.
     pub fn stop(&self) {
         self.0.on.set(false);
-        state().observer.take_stock();
+        observer::update_hooks();
     }
 
     /// The events that have been kept, in the order in which they ended.
@@ -114,7 +113,8 @@ impl Trace {
         let names =
             ["turns"].into_iter().chain(Phase::ALL.map(Phase::name)).chain(["outside any phase"]);
         let tracks = names.enumerate().map(|(index, name)| {
-            json!({ "ph": "M", "pid": 1, "tid": index + 1, "name": "thread_name", "args": { "name": name } })
+            let tid = index + 1;
+            format!(r#"{{"ph":"M","pid":1,"tid":{tid},"name":"thread_name","args":{{"name":"{name}"}}}}"#)
         });
         let mut events = self.events();
         events.sort_by_key(|event| (event.start, std::cmp::Reverse(event.duration)));
@@ -123,8 +123,7 @@ impl Trace {
         let mut out = BufWriter::new(out);
         out.write_all(b"{\"traceEvents\":[")?;
         for (index, entry) in tracks.chain(events).enumerate() {
-            out.write_all(if index == 0 { b"\n" } else { b",\n" })?;
-            serde_json::to_writer(&mut out, &entry)?;
+            write!(out, "{}\n{entry}", if index == 0 { "" } else { "," })?;
         }
         out.write_all(b"\n]}\n")?;
         out.flush()
@@ -160,18 +159,17 @@ impl Event {
         }
     }
 
-    fn to_json(&self, origin: Instant) -> Value {
-        let micros = |duration: Duration| duration.as_nanos() as f64 / 1e3;
-        let track = match (&self.activity, self.phase) {
-            (Activity::Turn, _) => 1,
-            (_, phase) => 2 + phase.map_or(Phase::ALL.len(), |phase| phase as usize),
-        };
-        let (site, details) = self.subject();
-        json!({
-            "ph": "X", "pid": 1, "tid": track, "name": self.label(),
-            "ts": micros(self.start.saturating_duration_since(origin)), "dur": micros(self.duration),
-            "args": { "turn": self.turn, "site": site, "details": details },
-        })
+    fn to_json(&self, origin: Instant) -> String {
+        let since = self.start.saturating_duration_since(origin);
+        let [ts, dur] = [since, self.duration].map(|time| time.as_nanos() as f64 / 1e3);
+        let tid =
+            if matches!(self.activity, Activity::Turn) { 1 } else { 2 + phase::index(self.phase) };
+        let (turn, label, (site, details)) = (self.turn, self.label(), self.subject());
+        let [name, site, details] = [Some(&*label), site.as_deref(), details].map(json_string);
+        let args = format!(r#"{{"turn":{turn},"site":{site},"details":{details}}}"#);
+        format!(
+            r#"{{"ph":"X","pid":1,"tid":{tid},"name":{name},"ts":{ts},"dur":{dur},"args":{args}}}"#
+        )
     }
 
     pub(super) fn send_to_subscriber(&self) {
@@ -187,6 +185,16 @@ impl Event {
             self.label(),
         );
     }
+}
+
+fn json_string(text: Option<&str>) -> String {
+    let escape = |character| match character {
+        '"' | '\\' | ..' ' => format!("\\u{:04x}", character as u32),
+        _ => character.to_string(),
+    };
+    text.map_or("null".into(), |text| {
+        format!("\"{}\"", text.chars().map(escape).collect::<String>())
+    })
 }
 
 #[inline]

@@ -3,17 +3,17 @@
 use std::panic::{self, AssertUnwindSafe};
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::{fmt, io, mem};
 
 use super::lane::Runnable;
-use crate::key::Key;
-use crate::raw::Site;
-use crate::remote::Message;
-use crate::report::{Panic, contain};
-use crate::state::{current_loop, state};
+use crate::error::{Panic, contain};
+use crate::id::{Key, Site, expect_loop};
+use crate::mailbox::Message;
+use crate::request::{self, OnPool};
+use crate::spin;
 use crate::sync::unpoisoned;
-use crate::waiters::Waiter;
+use crate::task::Withdraw;
 
 /// Which threads run a job, and what becomes of it when nobody awaits it any more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,9 +25,6 @@ pub enum JobClass {
     Query,
     /// A name lookup, which is treated like a query but has other threads.
     Lookup,
-    /// The job of a `spawn_blocking`, whose task decides its fate.
-    #[doc(hidden)]
-    Blocking,
 }
 
 /// A request that runs on the thread pool. Its result arrives in the poll phase.
@@ -66,10 +63,14 @@ impl<T: Send + 'static> Job<T> {
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Self {
         let (job, work) = Self::unqueued(class, kind, site, work);
-        let refused = state().with_pool(|pool| pool.lane(class).submit(work));
-        if let Err((work, error)) = refused {
-            work.fail(error);
-        }
+        work.queue(Some(class));
+        job
+    }
+
+    /// The job of a `spawn_blocking`, whose task decides its fate.
+    pub(crate) fn spawn_blocking(site: Site, work: impl FnOnce() -> T + Send + 'static) -> Self {
+        let (job, work) = Self::new(OnPool::OfATask, "spawn_blocking", site, work);
+        work.queue(None);
         job
     }
 
@@ -81,11 +82,22 @@ impl<T: Send + 'static> Job<T> {
         site: Site,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> (Self, Work) {
-        let request = current_loop().requests.open(kind, site, Some(class));
-        state().expects_mail.set(true);
+        expect_loop();
+        let on_pool = if class == JobClass::Change { OnPool::Required } else { OnPool::Awaited };
+        Self::new(on_pool, kind, site, work)
+    }
+
+    fn new(
+        on_pool: OnPool,
+        kind: &'static str,
+        site: Site,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> (Self, Work) {
+        let request = request::open(kind, site, Some(on_pool));
+        spin::expect_mail();
         let shared = Arc::new(Mutex::new(Stage::Queued(work)));
         let work = Work { request, shared: shared.clone() };
-        (Self { request, withdraws_on_drop: class != JobClass::Change, shared }, work)
+        (Self { request, withdraws_on_drop: on_pool != OnPool::Required, shared }, work)
     }
 }
 
@@ -101,7 +113,7 @@ impl<T> Job<T> {
         self.withdraws_on_drop = false;
     }
 
-    pub(super) fn withdrawer(&self) -> Arc<dyn Withdraw> {
+    pub(crate) fn withdrawer(&self) -> Arc<dyn Withdraw> {
         self.shared.clone()
     }
 }
@@ -110,11 +122,7 @@ impl<T> Future for Job<T> {
     type Output = io::Result<T>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<T>> {
-        let (requests, slot) = (&state().requests, self.request.slot()?);
-        if requests.is_job_out(slot) {
-            requests.wait_for_job(slot, Waiter::new(cx.waker()));
-            return Poll::Pending;
-        }
+        ready!(request::poll_job(self.request.slot()?, cx));
         Poll::Ready(self.shared.take())
     }
 }
@@ -124,11 +132,17 @@ impl<T> Drop for Job<T> {
         if self.withdraws_on_drop {
             self.shared.withdraw();
         }
-        self.request.on_loop(|slot| state().requests.release(slot));
+        self.request.on_loop(request::release);
     }
 }
 
 impl Work {
+    fn queue(self, class: Option<JobClass>) {
+        if let Err((work, error)) = super::with_lane(class, |lane| lane.submit(self)) {
+            work.fail(error);
+        }
+    }
+
     /// Runs the closure on this thread, unless the job has been withdrawn, and tells the loop.
     pub fn run(self) {
         self.shared.run();
@@ -164,11 +178,6 @@ enum Stage<F, T> {
 trait Run: Send + Sync {
     fn run(&self);
     fn fail(&self, cause: io::Error);
-}
-
-pub(crate) trait Withdraw: Send + Sync {
-    /// Makes sure that the job never starts. False if it has.
-    fn withdraw(&self) -> bool;
 }
 
 trait Answer<T>: Withdraw {

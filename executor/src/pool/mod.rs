@@ -8,79 +8,46 @@ mod lane;
 #[cfg(all(test, phaseloop_loom))]
 mod models;
 
-use std::panic::Location;
+use std::cell::RefCell;
 
-pub(crate) use job::Withdraw;
 pub use job::{Job, JobClass, Work};
 use lane::Lane;
 
-use crate::executor::Config;
-use crate::state::{LoopState, current_loop};
-use crate::task::{JoinHandle, Role};
-
-pub(crate) struct Pool {
+struct Pool {
     blocking: Lane<Work>,
     files: Lane<Work>,
     lookups: Lane<Work>,
 }
 
-impl Pool {
-    pub(crate) fn new(config: &Config) -> Self {
-        Self {
-            blocking: Lane::new("phaseloop-blocking", config.blocking_threads),
-            files: Lane::new("phaseloop-files", config.file_threads),
-            lookups: Lane::new("phaseloop-lookups", config.lookup_threads),
-        }
-    }
+loop_local! { static POOL: RefCell<Option<Pool>> = RefCell::new(None); }
 
-    pub(crate) fn blocking_threads(&self) -> usize {
-        self.blocking.limit()
-    }
-
-    fn lane(&self, class: JobClass) -> &Lane<Work> {
-        match class {
-            JobClass::Blocking => &self.blocking,
-            JobClass::Change | JobClass::Query => &self.files,
-            JobClass::Lookup => &self.lookups,
-        }
-    }
-}
-
-impl LoopState {
-    pub(crate) fn with_pool<R>(&self, use_it: impl FnOnce(&Pool) -> R) -> R {
-        use_it(self.pool.borrow().as_ref().expect("a loop has a pool"))
-    }
-}
-
-/// Runs `job` on the thread pool. Its result arrives in the poll phase.
-///
-/// Queued socket writes are sent first. Threads start as they are needed, up to the builder's
-/// `blocking_threads`, and beyond that jobs wait their turn. [`JoinHandle::abort`] cancels a job that
-/// has not started. Teardown waits for those that have a thread, unless they are unreferenced.
-///
-/// If no thread can be started, the handle gives a panic error that says why.
-///
-/// # Panics
-///
-/// If this thread has no loop.
-#[track_caller]
-pub fn spawn_blocking<F, T>(job: F) -> JoinHandle<T>
-where
-    F: FnOnce() -> T + Send + 'static,
-    T: Send + 'static,
-{
-    let first = current_loop().io().before_blocking_job();
-    let job = || {
-        first.into_iter().for_each(|first| first());
-        job()
+/// Each argument is the most threads that a lane may use.
+pub(crate) fn install(blocking: usize, files: usize, lookups: usize) {
+    let pool = Pool {
+        blocking: Lane::new("phaseloop-blocking", blocking),
+        files: Lane::new("phaseloop-files", files),
+        lookups: Lane::new("phaseloop-lookups", lookups),
     };
-    crate::flush::flush_now();
-    let site = Location::caller();
-    let job = Job::spawn(JobClass::Blocking, "spawn_blocking", site, job);
-    let withdraw = job.withdrawer();
-    let handle = JoinHandle::spawn(Role::Blocking, site, async {
-        job.await.unwrap_or_else(|error| std::panic::resume_unwind(Box::new(error.to_string())))
-    });
-    handle.local_task().extras().job.get_or_init(|| withdraw);
-    handle
+    POOL.with(|slot| slot.replace(Some(pool)));
+}
+
+pub(crate) fn clear() {
+    drop(POOL.with(|pool| pool.take()));
+}
+
+pub(crate) fn blocking_threads() -> usize {
+    with_lane(None, Lane::limit)
+}
+
+/// A `spawn_blocking` job has no class.
+fn with_lane<R>(class: Option<JobClass>, use_it: impl FnOnce(&Lane<Work>) -> R) -> R {
+    POOL.with(|pool| {
+        let pool = pool.borrow();
+        let pool = pool.as_ref().expect("a loop has a pool");
+        use_it(match class {
+            None => &pool.blocking,
+            Some(JobClass::Change | JobClass::Query) => &pool.files,
+            Some(JobClass::Lookup) => &pool.lookups,
+        })
+    })
 }

@@ -6,7 +6,7 @@ use std::sync::LockResult;
 use std::sync::atomic::Ordering::{self, Acquire, Release};
 use std::time::Duration;
 
-pub(crate) use loom::sync::atomic::{AtomicUsize, fence};
+pub(crate) use loom::sync::atomic::{AtomicU32, AtomicUsize, fence};
 pub(crate) use loom::sync::{Mutex, MutexGuard, RwLock};
 pub(crate) use loom::thread;
 

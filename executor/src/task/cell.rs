@@ -1,17 +1,20 @@
-//! A task's memory: one block with a header, then the future, and later the output in its place.
+//! A task's memory: one block with a header, then the future, and later the output in its place. A
+//! future that is too large for a block has an allocation of its own, which the block points to.
 //!
 //! # Invariants
 //!
 //! - A [`Task`] is a counted pointer, like `Rc`. It is not `Send`, and wakers hold ids, so only the
 //!   loop's thread ever touches a block. The block is freed with the last pointer.
+//! - Every block that the arena has handed out starts with a `Prefix`, whose `pointers` is 0 once the
+//!   block has been freed.
 //! - `contents` says what the payload holds, and only this module changes it. It is `Busy` while a
 //!   user's code has the future, which makes every re-entrant operation on the payload do nothing.
-//! - The future is never moved, and is dropped in place before its block is reused.
+//! - The future is never moved, and is dropped in place before its memory is reused.
 //! - A future that is not `'static` is dropped before [`Task::scoped`] returns, and has no output.
 #![allow(unsafe_code)]
 
-use std::alloc::Layout;
-use std::cell::{Cell, UnsafeCell};
+use std::alloc::{self, Layout};
+use std::cell::Cell;
 use std::mem::{self, ManuallyDrop, MaybeUninit};
 use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -19,25 +22,23 @@ use std::pin::Pin;
 use std::ptr::NonNull;
 use std::task::{Context, Poll};
 
+use super::arena::{self, ALIGN, LARGEST_BLOCK};
 use super::header::Header;
-use crate::raw::Site;
-use crate::report::{Panic, contain};
-use crate::state::state;
+use crate::error::{Panic, contain};
+use crate::id::Site;
 
 pub(crate) struct Task(NonNull<Prefix>);
-
-#[repr(C)]
-struct Block<F: Future> {
-    prefix: Prefix,
-    payload: UnsafeCell<MaybeUninit<Payload<F>>>,
-}
 
 /// The part of a block that does not depend on the future's type.
 struct Prefix {
     vtable: &'static Vtable,
-    pointers: Cell<u32>,
+    header: Header<Private>,
+}
+
+/// This module's own fields, which sit in the header so that they fill its padding.
+pub(crate) struct Private {
+    pointers: Cell<u16>,
     contents: Cell<Contents>,
-    header: Header,
 }
 
 #[repr(C)]
@@ -61,49 +62,59 @@ struct Vtable {
     poll: unsafe fn(&Task, &mut Context<'_>) -> Poll<Ended>,
     drop_future: unsafe fn(NonNull<u8>),
     drop_output: unsafe fn(NonNull<u8>),
-    layout: Layout,
-    payload_offset: usize,
+    /// The payload's layout, if it has an allocation of its own.
+    boxed: Option<Layout>,
 }
 
-impl<F: Future> Block<F> {
+impl<F: Future> Payload<F> {
+    const IS_INLINE: bool =
+        size_of::<Prefix>() + size_of::<Self>() <= LARGEST_BLOCK && align_of::<Self>() <= ALIGN;
+    const BLOCK_SIZE: usize = size_of::<Prefix>()
+        + if Self::IS_INLINE {
+            size_of::<Self>().next_multiple_of(ALIGN)
+        } else {
+            size_of::<usize>()
+        };
     const VTABLE: &'static Vtable = &Vtable {
         poll: Self::poll,
         drop_future: drop_as::<F>,
         drop_output: drop_as::<F::Output>,
-        layout: Layout::new::<Self>(),
-        payload_offset: mem::offset_of!(Self, payload),
+        boxed: if Self::IS_INLINE { None } else { Some(Layout::new::<Self>()) },
     };
 
     /// # Safety
     ///
-    /// `task` is a `Block<F>` that holds its future, and has just been marked busy.
+    /// `task` holds a future of type `F`, and has just been marked busy.
     unsafe fn poll(task: &Task, cx: &mut Context<'_>) -> Poll<Ended> {
-        let contents = &task.prefix().contents;
-        // SAFETY: the caller's promise about the type.
-        let payload = unsafe { task.0.byte_add(mem::offset_of!(Self, payload)).cast::<u8>() };
-        // SAFETY: the future is there and never moves, and being busy keeps everyone else out.
-        let future = unsafe { Pin::new_unchecked(payload.cast::<F>().as_mut()) };
-        let polled = catch_unwind(AssertUnwindSafe(|| future.poll(cx)));
-        // SAFETY: called at most once, and `contents` never says `Future` afterwards.
-        let drop_future = || unsafe { drop_as::<F>(payload) };
-        match polled {
-            Ok(Poll::Pending) => {
-                contents.set(Contents::Future);
-                Poll::Pending
-            }
-            Ok(Poll::Ready(output)) => {
-                let dropped = catch_unwind(AssertUnwindSafe(drop_future));
-                // SAFETY: the payload is vacant, and has the output's size and alignment.
-                unsafe { payload.cast().write(output) };
-                contents.set(Contents::Output);
-                Poll::Ready(dropped)
-            }
-            Err(panic) => {
-                contain(drop_future);
-                contents.set(Contents::Nothing);
-                Poll::Ready(Err(panic))
+        /// As a part of an `async fn` would be, the future is dropped while the thread unwinds.
+        struct DropOnUnwind(NonNull<u8>, unsafe fn(NonNull<u8>));
+        impl Drop for DropOnUnwind {
+            fn drop(&mut self) {
+                // SAFETY: the future is there, and `contents` never says `Future` afterwards.
+                contain(|| unsafe { self.1(self.0) });
             }
         }
+
+        let (contents, payload) = (&task.private.contents, task.payload(Self::IS_INLINE));
+        let polled = catch_unwind(AssertUnwindSafe(|| {
+            let guard = DropOnUnwind(payload, drop_as::<F>);
+            // SAFETY: the future is there and never moves, and being busy keeps everyone else out.
+            let polled = unsafe { Pin::new_unchecked(payload.cast::<F>().as_mut()) }.poll(cx);
+            mem::forget(guard);
+            polled
+        }));
+        let (now, polled) = match polled {
+            Ok(Poll::Pending) => (Contents::Future, Poll::Pending),
+            // SAFETY: once the future has been dropped the payload is vacant, and it fits the output.
+            Ok(Poll::Ready(output)) => unsafe {
+                let dropped = catch_unwind(AssertUnwindSafe(|| drop_as::<F>(payload)));
+                payload.cast().write(output);
+                (Contents::Output, Poll::Ready(dropped))
+            },
+            Err(panic) => (Contents::Nothing, Poll::Ready(Err(panic))),
+        };
+        contents.set(now);
+        polled
     }
 }
 
@@ -145,66 +156,77 @@ impl Task {
     /// The task is emptied before anything that `F` or its output borrows goes away.
     #[inline]
     unsafe fn new_unchecked<F: Future>(future: F, site: Site) -> Self {
-        let block = state().tasks.blocks.allocate(Layout::new::<Block<F>>());
-        // SAFETY: the block is fresh, with the layout of `Block<F>`, whose prefix comes first.
+        let (slot, block) = arena::allocate(Payload::<F>::BLOCK_SIZE);
+        let private = Private { pointers: Cell::new(1), contents: Cell::new(Contents::Future) };
+        let prefix =
+            Prefix { vtable: Payload::<F>::VTABLE, header: Header::new(slot, site, private) };
+        // SAFETY: the block is ours, aligned, and has room for the prefix and for what follows it.
         unsafe {
-            block.byte_add(mem::offset_of!(Block<F>, payload)).cast().write(future);
-            block.cast().write(Prefix {
-                vtable: Block::<F>::VTABLE,
-                pointers: Cell::new(1),
-                contents: Cell::new(Contents::Future),
-                header: Header::new(site),
-            });
+            let rest = block.add(size_of::<Prefix>());
+            if Payload::<F>::IS_INLINE {
+                rest.cast().write(future);
+            } else {
+                let boxed = Box::into_raw(Box::new(MaybeUninit::<Payload<F>>::uninit()));
+                boxed.cast::<F>().write(future);
+                rest.cast().write(boxed);
+            }
+            block.cast().write(prefix);
         }
         Self(block.cast())
     }
 
+    /// The task that has this slot now.
     #[inline]
-    pub(super) fn is(&self, other: &Self) -> bool {
-        self.0 == other.0
+    pub(super) fn at(slot: usize) -> Option<Self> {
+        let prefix = arena::block_at(slot)?.cast::<Prefix>();
+        // SAFETY: by the invariants, this field is valid even in a block that has been freed.
+        let is_in_use = unsafe { (*prefix.as_ptr()).header.private.pointers.get() } > 0;
+        is_in_use.then(|| Self::clone(&ManuallyDrop::new(Self(prefix))))
     }
 
     #[inline]
-    fn prefix(&self) -> &Prefix {
+    fn vtable(&self) -> &'static Vtable {
         // SAFETY: this pointer keeps the block allocated, and the prefix is only ever shared.
-        unsafe { self.0.as_ref() }
+        unsafe { self.0.as_ref().vtable }
     }
 
     #[inline]
-    fn payload(&self) -> NonNull<u8> {
-        // SAFETY: the offset is inside the block.
-        unsafe { self.0.byte_add(self.prefix().vtable.payload_offset).cast() }
+    fn payload(&self, is_inline: bool) -> NonNull<u8> {
+        // SAFETY: the payload follows the prefix, or else a pointer to it does.
+        unsafe {
+            let rest = self.0.add(1).cast::<u8>();
+            if is_inline { rest } else { rest.cast().read() }
+        }
     }
 
     /// Polls the future, and drops it if it has ended. Panics are caught.
     #[inline]
-    pub(super) fn poll(&self, cx: &mut Context<'_>) -> Poll<Ended> {
-        let prefix = self.prefix();
-        if prefix.contents.get() != Contents::Future {
+    pub(super) fn poll_future(&self, cx: &mut Context<'_>) -> Poll<Ended> {
+        if self.private.contents.get() != Contents::Future {
             return Poll::Pending;
         }
-        prefix.contents.set(Contents::Busy);
+        self.private.contents.set(Contents::Busy);
         // SAFETY: this is the block's own vtable, and the future is there.
-        unsafe { (prefix.vtable.poll)(self, cx) }
+        unsafe { (self.vtable().poll)(self, cx) }
     }
 
     /// Drops the future or the output, whichever is there. Panics are caught.
     #[inline]
     pub(super) fn empty(&self) -> Ended {
-        let prefix = self.prefix();
-        let drop_payload = match prefix.contents.get() {
-            Contents::Future => prefix.vtable.drop_future,
-            Contents::Output => prefix.vtable.drop_output,
+        let drop_payload = match self.private.contents.get() {
+            Contents::Future => self.vtable().drop_future,
+            Contents::Output => self.vtable().drop_output,
             Contents::Busy | Contents::Nothing => return Ok(()),
         };
-        prefix.contents.set(Contents::Nothing);
+        self.private.contents.set(Contents::Nothing);
+        let payload = self.payload(self.vtable().boxed.is_none());
         // SAFETY: the payload held just that, and is now marked as holding nothing.
-        catch_unwind(AssertUnwindSafe(|| unsafe { drop_payload(self.payload()) }))
+        catch_unwind(AssertUnwindSafe(|| unsafe { drop_payload(payload) }))
     }
 
     #[inline]
-    pub(super) fn has_output(&self) -> bool {
-        self.prefix().contents.get() == Contents::Output
+    pub(crate) fn has_output(&self) -> bool {
+        self.private.contents.get() == Contents::Output
     }
 
     /// # Safety
@@ -213,49 +235,67 @@ impl Task {
     #[inline]
     pub(super) unsafe fn take_output<T>(&self) -> Option<T> {
         self.has_output().then(|| {
-            self.prefix().contents.set(Contents::Nothing);
+            self.private.contents.set(Contents::Nothing);
             // SAFETY: a `T` is there, and is now marked as moved out.
-            unsafe { self.payload().cast().read() }
+            unsafe { self.payload(self.vtable().boxed.is_none()).cast().read() }
         })
+    }
+
+    /// Gives the loop's table a pointer, which stays counted until [`unlist`](Self::unlist).
+    #[inline]
+    pub(super) fn list(&self) {
+        if !self.replace_flag(super::header::LISTED, true) {
+            mem::forget(self.clone());
+        }
+    }
+
+    #[inline]
+    pub(super) fn unlist(&self) {
+        if self.replace_flag(super::header::LISTED, false) {
+            self.private.pointers.update(|count| count - 1);
+        }
     }
 
     #[inline(never)]
     fn free(&mut self) {
-        let prefix = self.prefix();
-        if prefix.contents.get() != Contents::Nothing || !prefix.header.is_plain() {
-            self.drop_contents();
+        let boxed = self.vtable().boxed;
+        if self.private.contents.get() != Contents::Nothing || self.has_extras() || boxed.is_some()
+        {
+            self.drop_contents(boxed);
         }
         // SAFETY: this was the last pointer, and nothing in the block owns anything any more.
-        unsafe { state().tasks.blocks.free(self.0.cast(), self.prefix().vtable.layout) };
+        unsafe { arena::free(self.slot) };
     }
 
     #[cold]
-    fn drop_contents(&mut self) {
+    fn drop_contents(&mut self, boxed: Option<Layout>) {
         contain(|| drop(self.empty()));
         // SAFETY: this is the last pointer, so nobody else can see the header.
-        let header = unsafe { &mut self.0.as_mut().header };
-        *header = Header::new(header.site);
+        let extras = unsafe { self.0.as_mut().header.extras.take() };
+        drop(extras);
+        if let Some(layout) = boxed.filter(|layout| layout.size() > 0) {
+            // SAFETY: it was a box with this layout, and is vacant.
+            unsafe { alloc::dealloc(self.payload(false).as_ptr(), layout) };
+        }
     }
 }
 
 impl Deref for Task {
-    type Target = Header;
+    type Target = Header<Private>;
 
     #[inline]
-    fn deref(&self) -> &Header {
-        &self.prefix().header
+    fn deref(&self) -> &Self::Target {
+        // SAFETY: this pointer keeps the block allocated, and the prefix is only ever shared.
+        unsafe { &self.0.as_ref().header }
     }
 }
 
 impl Clone for Task {
     #[inline]
     fn clone(&self) -> Self {
-        let pointers = &self.prefix().pointers;
-        // As with `Rc`, only leaking them could make the count wrap.
-        pointers.update(|count| count.wrapping_add(1));
-        if pointers.get() == 0 {
-            std::process::abort();
-        }
+        // Only the loop holds these, a few for each task.
+        let more = self.private.pointers.get().checked_add(1);
+        self.private.pointers.set(more.unwrap_or_else(|| std::process::abort()));
         Self(self.0)
     }
 }
@@ -263,9 +303,8 @@ impl Clone for Task {
 impl Drop for Task {
     #[inline]
     fn drop(&mut self) {
-        let pointers = &self.prefix().pointers;
-        pointers.set(pointers.get() - 1);
-        if pointers.get() == 0 {
+        self.private.pointers.update(|count| count - 1);
+        if self.private.pointers.get() == 0 {
             self.free();
         }
     }

@@ -4,14 +4,15 @@ use std::any::Any;
 use std::sync::Mutex;
 use std::{fmt, io};
 
-use crate::key::Unreachable;
-use crate::report::{Panic, panic_message};
+use super::Task;
+use crate::error::{Panic, panic_message};
+use crate::id::Unreachable;
 use crate::sync::unpoisoned;
 
 /// Why a task gave no output: it was cancelled, it panicked, or its loop is out of reach.
-pub struct JoinError(Cause);
+pub struct JoinError(Reason);
 
-enum Cause {
+enum Reason {
     Cancelled,
     /// The lock is only there to make the payload `Sync`.
     Panicked(Box<Mutex<Panic>>),
@@ -20,22 +21,26 @@ enum Cause {
 
 impl JoinError {
     #[cold]
-    pub(crate) fn ended(panic: Option<Panic>) -> Self {
-        Self(panic.map_or(Cause::Cancelled, |panic| Cause::Panicked(Box::new(Mutex::new(panic)))))
+    pub(super) fn ended(task: &Task) -> Self {
+        Self::new(task.take_panic())
+    }
+
+    pub(crate) fn new(panic: Option<Panic>) -> Self {
+        Self(panic.map_or(Reason::Cancelled, |panic| Reason::Panicked(Box::new(Mutex::new(panic)))))
     }
 
     pub(crate) fn unreachable(cause: Unreachable) -> Self {
-        Self(Cause::Unreachable(cause))
+        Self(Reason::Unreachable(cause))
     }
 
     /// Whether the task was cancelled, by `abort`, by a close or by the end of its loop.
     pub fn is_cancelled(&self) -> bool {
-        matches!(self.0, Cause::Cancelled | Cause::Unreachable(Unreachable::LoopGone))
+        matches!(self.0, Reason::Cancelled | Reason::Unreachable(Unreachable::LoopGone))
     }
 
     /// Whether the task panicked.
     pub fn is_panic(&self) -> bool {
-        matches!(self.0, Cause::Panicked(_))
+        matches!(self.0, Reason::Panicked(_))
     }
 
     /// What the task panicked with, for [`std::panic::resume_unwind`].
@@ -51,7 +56,7 @@ impl JoinError {
     /// What the task panicked with, or else this error back.
     pub fn try_into_panic(self) -> Result<Box<dyn Any + Send>, Self> {
         match self.0 {
-            Cause::Panicked(payload) => Ok(unpoisoned(payload.into_inner())),
+            Reason::Panicked(payload) => Ok(unpoisoned(payload.into_inner())),
             other => Err(Self(other)),
         }
     }
@@ -60,12 +65,12 @@ impl JoinError {
 impl fmt::Display for JoinError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Cause::Cancelled => f.write_str("the task was cancelled"),
-            Cause::Panicked(payload) => {
+            Reason::Cancelled => f.write_str("the task was cancelled"),
+            Reason::Panicked(payload) => {
                 let payload = unpoisoned(payload.lock());
                 write!(f, "the task panicked: {}", panic_message(&payload))
             }
-            Cause::Unreachable(cause) => cause.fmt(f),
+            Reason::Unreachable(cause) => cause.fmt(f),
         }
     }
 }

@@ -1,23 +1,24 @@
 //! What the loop knows about a task, apart from its future.
 
+use std::any::Any;
 use std::cell::{Cell, OnceCell, RefCell};
+use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Waker;
 
 use super::TaskId;
-use crate::handle::Scope;
-use crate::pool::Withdraw;
-use crate::raw::Site;
-use crate::report::Panic;
+use crate::error::Panic;
+use crate::id::{HandleId, Key, Site, next_serial};
 
 /// Why a task exists, which decides how listings and teardown treat it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Role {
-    /// The future of a `block_on`. Its end stops the run.
-    Root,
     /// Spawned by the program.
+    #[default]
     Spawned,
+    /// The future of a `block_on`.
+    Root,
     /// Stands for a `spawn_blocking` job.
     Blocking,
     /// Finishes a close. It is polled at least once, even if it is cancelled first.
@@ -32,127 +33,127 @@ impl Role {
     }
 }
 
-/// One bit of a task's state.
-#[derive(Clone, Copy)]
-pub(super) enum Flag {
-    /// It keeps the loop alive until it is done.
-    Referenced = 1,
-    /// A `JoinHandle` exists, so the slot and the result must stay.
-    Joinable = 2,
-    /// Its future is to be dropped, not polled.
-    Cancelled = 4,
-    /// Its future has been dropped.
-    Done = 8,
-    /// Every task has this one, so that [`Flags::ALL`] matches them all.
-    Exists = 16,
+/// Whatever waits for a task other than by joining it.
+pub(crate) trait Parent: Any {
+    fn task_ended(&self);
+    /// Takes a panic that nobody has joined, or gives it back.
+    fn take_failure(&self, panic: io::Error) -> Result<(), io::Error>;
 }
 
-/// Several flags, to test for at once.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Flags(u8);
-
-impl Flags {
-    pub(super) const ENDING: Self = Self(Flag::Cancelled as u8 | Flag::Done as u8);
-    pub(super) const ALL: Self = Self(u8::MAX);
+/// The job that a blocking task stands for.
+pub(crate) trait Withdraw: Send + Sync {
+    /// Makes sure that the job never starts. False if it has.
+    fn withdraw(&self) -> bool;
 }
+
+/// It is in the loop's table, where ids lead to it.
+pub(super) const LISTED: u8 = 1;
+/// It keeps the loop alive until it is done.
+pub(super) const REFERENCED: u8 = 2;
+/// A `JoinHandle` exists, so the slot and the result must stay.
+pub(super) const JOINABLE: u8 = 4;
+/// Its future is to be dropped, not polled.
+pub(super) const CANCELLED: u8 = 8;
+/// Its future has been dropped.
+pub(super) const DONE: u8 = 16;
+/// It is in the ready queue, and has not run since it joined.
+pub(super) const READY: u8 = 32;
+/// Likewise, in the queue of those that are carried over.
+pub(super) const CARRIED_OVER: u8 = 64;
+
+pub(super) const NO_JOINER: u32 = u32::MAX;
 
 /// Every task pays for these fields, so whatever most do without goes in [`Extras`].
-pub(crate) struct Header {
-    pub(super) id: Cell<TaskId>,
-    pub(super) serial: Cell<u64>,
-    pub(super) site: Site,
-    pub(super) joiner: Cell<Option<Waker>>,
-    extras: OnceCell<Box<Extras>>,
-    /// The generation of the ready queue that it last joined, or 0 if it has run since.
-    pub(super) queued_in: Cell<u16>,
+pub(crate) struct Header<P> {
+    pub(crate) serial: u64,
+    pub(crate) site: Site,
+    pub(super) extras: OnceCell<Box<Extras>>,
+    pub(super) slot: u32,
+    /// The slot of the task that awaits this one, if that is all that its waker stands for.
+    pub(super) joiner: Cell<u32>,
     /// How often it has been polled, wrapping.
     pub(super) polls: Cell<u32>,
-    pub(super) role: Cell<Role>,
     flags: Cell<u8>,
+    pub(super) private: P,
 }
 
 #[derive(Default)]
 pub(crate) struct Extras {
     pub(crate) name: OnceCell<Arc<str>>,
-    pub(crate) scope: OnceCell<Rc<Scope>>,
-    /// The job that a blocking task stands for.
+    pub(crate) parent: OnceCell<Rc<dyn Parent>>,
     pub(crate) job: OnceCell<Arc<dyn Withdraw>>,
+    pub(super) role: Cell<Role>,
+    /// Any other waker that awaits this task.
+    pub(super) joiner: Cell<Option<Waker>>,
     pub(super) panic: RefCell<Option<Panic>>,
 }
 
-impl Header {
+impl<P> Header<P> {
     #[inline]
-    pub(super) fn new(site: Site) -> Self {
+    pub(super) fn new(slot: u32, site: Site, private: P) -> Self {
+        let (joiner, polls, flags) = (NO_JOINER.into(), 0.into(), JOINABLE.into());
         Self {
-            id: Cell::new(TaskId::NONE),
-            serial: Cell::new(0),
+            serial: next_serial(),
             site,
-            joiner: Cell::new(None),
             extras: OnceCell::new(),
-            queued_in: Cell::new(0),
-            polls: Cell::new(0),
-            role: Cell::new(Role::Spawned),
-            flags: Cell::new(Flag::Exists as u8 | Flag::Joinable as u8),
+            slot,
+            joiner,
+            polls,
+            flags,
+            private,
         }
     }
 
+    /// Whether it has any of `flags`.
     #[inline]
-    pub(super) fn has(&self, flag: Flag) -> bool {
-        self.flags.get() & flag as u8 != 0
+    pub(super) fn has(&self, flags: u8) -> bool {
+        self.flags.get() & flags != 0
     }
 
+    /// Sets or clears `flags`, and says whether it had any.
     #[inline]
-    pub(super) fn has_any(&self, flags: Flags) -> bool {
-        self.flags.get() & flags.0 != 0
-    }
-
-    #[inline]
-    pub(super) fn set(&self, flag: Flag, on: bool) {
-        let others = self.flags.get() & !(flag as u8);
-        self.flags.set(if on { others | flag as u8 } else { others });
+    pub(super) fn replace_flag(&self, flags: u8, on: bool) -> bool {
+        let before = self.flags.get();
+        self.flags.set(if on { before | flags } else { before & !flags });
+        before & flags != 0
     }
 
     #[inline]
     pub(crate) fn is_done(&self) -> bool {
-        self.has(Flag::Done)
+        self.has(DONE)
     }
 
     pub(crate) fn is_referenced(&self) -> bool {
-        self.has(Flag::Referenced)
+        self.has(REFERENCED)
     }
 
     pub(crate) fn is_joinable(&self) -> bool {
-        self.has(Flag::Joinable)
+        self.has(JOINABLE)
     }
 
     pub(crate) fn is_cancelled(&self) -> bool {
-        self.has(Flag::Cancelled)
+        self.has(CANCELLED)
     }
 
     pub(crate) fn is_queued(&self) -> bool {
-        self.queued_in.get() != 0
+        self.has(READY | CARRIED_OVER)
     }
 
     #[inline]
     pub(crate) fn id(&self) -> TaskId {
-        self.id.get()
+        TaskId::new(self.slot, self.serial)
     }
 
-    pub(crate) fn serial(&self) -> u64 {
-        self.serial.get()
-    }
-
-    pub(crate) fn site(&self) -> Site {
-        self.site
+    pub(crate) fn handle_id(&self) -> HandleId {
+        HandleId { serial: self.serial, key: Key::new(self.slot as usize) }
     }
 
     pub(crate) fn polls(&self) -> u32 {
         self.polls.get()
     }
 
-    #[inline]
     pub(crate) fn role(&self) -> Role {
-        self.role.get()
+        self.extras.get().map_or(Role::Spawned, |extras| extras.role.get())
     }
 
     pub(crate) fn extras(&self) -> &Extras {
@@ -164,29 +165,14 @@ impl Header {
         self.extras.get().is_some()
     }
 
-    /// Whether it owns nothing, and so need not be dropped.
-    #[inline]
-    pub(super) fn is_plain(&self) -> bool {
-        let joiner = self.joiner.take();
-        let is_plain = joiner.is_none() && !self.has_extras();
-        self.joiner.set(joiner);
-        is_plain
-    }
-
     pub(crate) fn name(&self) -> Option<Arc<str>> {
         self.extras.get()?.name.get().cloned()
     }
 
-    #[inline]
-    pub(crate) fn scope(&self) -> Option<&Rc<Scope>> {
-        self.extras.get()?.scope.get()
+    pub(crate) fn parent(&self) -> Option<&Rc<dyn Parent>> {
+        self.extras.get()?.parent.get()
     }
 
-    pub(super) fn job(&self) -> Option<&Arc<dyn Withdraw>> {
-        self.extras.get()?.job.get()
-    }
-
-    #[inline]
     pub(crate) fn take_panic(&self) -> Option<Panic> {
         self.extras.get()?.panic.take()
     }

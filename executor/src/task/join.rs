@@ -1,186 +1,129 @@
-//! The handle to a task.
+//! The ways to a task from outside it.
 //!
 //! # Invariants
 //!
-//! - A `JoinHandle<T>` is made only by [`JoinHandle::spawn`], from a future whose output is `T`.
-//! - That task keeps its slot until the handle is dropped, and loop numbers are never reused. So
+//! - A `Join<T>` is made only by [`Join::spawn`], from a future whose output is `T`.
+//! - That task keeps its slot until the `Join` is dropped, and loop numbers are never reused. So
 //!   whenever the key resolves, it resolves to that task, on the thread that spawned it.
-//! - The output is read only there, so the handle is as `Send` and `Sync` as a `T`.
+//! - The output is read only there, so a `Join` is as `Send` and `Sync` as a `T`.
 
+use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::marker::PhantomData;
-use std::pin::Pin;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
-use std::{fmt, mem};
 
-use super::{AbortHandle, JoinError, Role, Task};
-use crate::handle::{Cause, Close, Closed, Closing, HandleId, Scope};
-use crate::key::{Key, Unreachable};
-use crate::raw::Site;
-use crate::state::{current_loop, state};
+use super::header::NO_JOINER;
+use super::{JoinError, Role, Task, TaskId};
+use crate::id::{HandleId, Key, Site, Unreachable, expect_loop};
+use crate::mailbox::{LoopId, Message};
 
-/// A task. Await it for its output; dropping it detaches the task, which runs on.
-///
-/// # Cancelling
-///
-/// Awaiting `&mut handle` can be given up and tried again, and the output is not lost.
-pub struct JoinHandle<T> {
-    key: Key,
-    output: PhantomData<T>,
+/// Set in a `Join`'s key once another thread has sent an abort, which names only the slot.
+const ABORT_IS_IN_THE_MAIL: u64 = 1 << 63;
+
+loop_local! {
+    /// Keeps those slots from their next owners until the aborts have arrived.
+    static RESERVED: RefCell<VecDeque<Task>> = RefCell::new(VecDeque::new());
 }
 
-impl<T> JoinHandle<T> {
+pub(super) fn clear() {
+    drop(RESERVED.with(|reserved| reserved.take()));
+}
+
+/// The right to a task's output, in one word. Dropping it detaches the task.
+pub(crate) struct Join<T>(AtomicU64, PhantomData<T>);
+
+impl<T> Join<T> {
     #[inline]
     #[track_caller]
-    pub(crate) fn spawn<F: Future<Output = T> + 'static>(
-        role: Role,
-        site: Site,
-        future: F,
-    ) -> Self {
-        let state = current_loop();
-        let home = state.id.get();
-        let slot = state.tasks.admit(Task::new(future, site), role);
-        Self { key: Key::on(home, slot), output: PhantomData }
+    pub(crate) fn spawn(role: Role, site: Site, future: impl Future<Output = T> + 'static) -> Self {
+        expect_loop();
+        let task = Task::new(future, site);
+        let key = Key::new(task.slot as usize);
+        task.start(role);
+        Self(AtomicU64::new(key.0), PhantomData)
     }
 
-    /// Cancels the task: its future is dropped in place of its next poll. This works from any
-    /// thread. A task that has ended keeps its output, and a blocking job that has started runs on.
-    pub fn abort(&self) {
-        self.key.on_loop(|slot| state().tasks.abort(&state().tasks.at(slot)));
-    }
-
-    /// A way to cancel the task that can be kept apart from this handle.
-    #[track_caller]
-    pub fn abort_handle(&self) -> AbortHandle {
-        AbortHandle::new(self.key, self.local_task().serial())
-    }
-
-    /// Whether the task has returned, panicked or been cancelled.
-    #[track_caller]
-    pub fn is_finished(&self) -> bool {
-        self.local_task().is_done()
-    }
-
-    /// Cancels the task, and waits for it and for the closes that it started by dropping handles.
-    ///
-    /// The output is dropped. The result is an error if the task panicked. A blocking job that has
-    /// started cannot be cancelled, so it is waited for.
-    ///
-    /// # Cancelling
-    ///
-    /// The close starts with the call. Dropping the future only gives up the result.
-    pub fn close(self) -> Closing {
-        let task = match self.task() {
-            Ok(task) => task,
-            Err(unreachable) => {
-                self.abort();
-                return Closing::failed(unreachable);
-            }
-        };
-        mem::forget(self);
-        let tasks = &state().tasks;
-        let scope = Scope::of(&task);
-        let close = scope.watcher(&task);
-        tasks.abort(&task);
-        tasks.on_behalf_of(&task, || tasks.detach(&task));
-        close.wait_for(&scope);
-        let closing = close.closing();
-        close.begin_close(Cause::Closed);
-        closing
-    }
-
-    /// Resolves, in the closing phase, once the task has ended and the closes that it started have
-    /// finished.
-    #[track_caller]
-    pub fn closed(&self) -> Closed {
-        match self.task() {
-            Ok(task) => {
-                let scope = Scope::of(&task);
-                let close = scope.watcher(&task);
-                let closed = close.closed();
-                close.wait_for(&scope);
-                close.advance();
-                closed
-            }
-            Err(unreachable) => Closed::failed(unreachable),
-        }
-    }
-
-    /// The id that listings and traces show.
-    #[track_caller]
-    pub fn handle_id(&self) -> HandleId {
-        HandleId::new(self.key, self.local_task().serial())
-    }
-
-    /// Makes the task background work, which does not keep the loop alive. Nor do its sleeps.
-    #[track_caller]
-    pub fn unref(&self) {
-        self.set_ref(false);
-    }
-
-    /// Sets whether the task keeps the loop alive. This is a flag, not a count.
-    #[track_caller]
-    pub fn set_ref(&self, referenced: bool) {
-        state().tasks.set_referenced(&self.local_task(), referenced);
-    }
-
-    /// Whether the task has yet to finish.
-    #[track_caller]
-    pub fn is_active(&self) -> bool {
-        !self.is_finished()
+    #[inline]
+    pub(crate) fn key(&self) -> Key {
+        Key(self.0.load(Relaxed) & !ABORT_IS_IN_THE_MAIL)
     }
 
     #[inline]
     pub(crate) fn task(&self) -> Result<Task, Unreachable> {
-        Ok(state().tasks.at(self.key.slot()?))
+        self.key().slot().map(task_at)
     }
 
-    #[track_caller]
-    pub(crate) fn local_task(&self) -> Task {
-        match self.task() {
-            Ok(task) => task,
-            Err(unreachable) => unreachable.panic(),
+    pub(crate) fn abort(&self) {
+        if !self.key().is_local() {
+            self.0.fetch_or(ABORT_IS_IN_THE_MAIL, Relaxed);
         }
+        self.key().on_loop(|slot| task_at(slot).abort());
     }
-}
-
-impl<T> Future for JoinHandle<T> {
-    type Output = Result<T, JoinError>;
 
     #[inline]
     #[allow(unsafe_code)]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let (tasks, slot) = (&state().tasks, self.key.slot().map_err(JoinError::unreachable)?);
-        // SAFETY: by the invariants above, this task's output is a `T`.
-        let take = |task: &Task| task.is_done().then(|| unsafe { task.take_output::<T>() });
-        match tasks.with_task_at(slot, take) {
-            Some(Some(output)) => Poll::Ready(Ok(output)),
-            Some(None) => Poll::Ready(Err(JoinError::ended(tasks.at(slot).take_panic()))),
-            None => {
-                let joiner = cx.waker().clone();
-                drop(tasks.with_task_at(slot, |task| task.joiner.replace(Some(joiner))));
-                Poll::Pending
-            }
+    pub(crate) fn poll(&mut self, cx: &Context<'_>) -> Poll<Result<T, JoinError>> {
+        let task = self.task().map_err(JoinError::unreachable)?;
+        if task.is_done() {
+            // SAFETY: by the invariants above, this task's output is a `T`.
+            let output = unsafe { task.take_output() };
+            return Poll::Ready(output.ok_or_else(|| JoinError::ended(&task)));
         }
+        let joiner = TaskId::of(cx.waker()).filter(|id| id.loop_tag() == LoopId::current().tag());
+        task.joiner.set(joiner.map_or(NO_JOINER, |id| id.slot() as u32));
+        if joiner.is_none() || task.has_extras() {
+            drop(task.extras().joiner.replace(joiner.is_none().then(|| cx.waker().clone())));
+        }
+        Poll::Pending
     }
 }
 
-impl<T> Drop for JoinHandle<T> {
+#[inline]
+fn task_at(slot: usize) -> Task {
+    Task::at(slot).expect("a task keeps its slot for its handle")
+}
+
+impl<T> Drop for Join<T> {
     #[inline]
     fn drop(&mut self) {
-        self.key.on_loop(|slot| state().tasks.detach_at(slot));
+        let key = self.key();
+        if *self.0.get_mut() != key.0 && key.is_local() {
+            reserve(key);
+        }
+        key.on_loop(|slot| task_at(slot).detach());
     }
 }
 
-impl<T> Close for JoinHandle<T> {
-    fn close(self) -> Closing {
-        Self::close(self)
-    }
+#[cold]
+fn reserve(key: Key) {
+    RESERVED.with(|reserved| reserved.borrow_mut().push_back(task_at(key.slot_anywhere())));
+    let release = || drop(RESERVED.with(|reserved| reserved.borrow_mut().pop_front()));
+    key.post(Message::Call(Box::new(release)));
 }
 
-impl<T> Unpin for JoinHandle<T> {}
+/// Cancels a task, from any thread. Dropping it does nothing.
+#[derive(Clone, Debug)]
+pub struct AbortHandle(pub(crate) HandleId);
 
-impl<T> fmt::Debug for JoinHandle<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("JoinHandle").field("key", &self.key).finish()
+impl AbortHandle {
+    /// `JoinHandle::abort`. Once the task has ended, this does nothing.
+    pub fn abort(&self) {
+        let id = self.0;
+        id.key.on_loop(move |_| _ = Task::find_exactly(id).inspect(Task::abort));
+    }
+
+    /// Whether the task has returned, panicked or been cancelled.
+    ///
+    /// # Panics
+    ///
+    /// On another thread than the loop's.
+    #[track_caller]
+    pub fn is_finished(&self) -> bool {
+        if let Err(elsewhere @ Unreachable::OtherThread) = self.0.key.slot() {
+            elsewhere.panic();
+        }
+        Task::find_exactly(self.0).is_none_or(|task| task.is_done())
     }
 }

@@ -1,299 +1,342 @@
-//! The table of tasks, and the queue of those that are ready.
+//! The ready queue, and a task's life from its first poll to its release.
 //!
 //! After each entry of a phase the ready queue is run, as Node runs microtasks. That *chain* is
-//! bounded, and what is still queued at the bound becomes the *leftovers*, which the next pending
-//! pass runs. A leftover that is woken again joins the ready queue as well; whichever place comes up
-//! first runs it, and the other is skipped.
+//! bounded, and what is still queued at the bound is *carried over* to the next pending pass. Such a
+//! task that is woken again joins the ready queue as well; whichever place comes up first runs it, and
+//! the other is skipped.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::mem;
 use std::task::{Context, Poll};
+use std::time::Instant;
 
-use super::blocks::BlockCache;
 use super::cell::Ended;
-use super::header::{Flag, Flags};
-use super::table::Table;
-use super::{Role, Task, TaskId, budget};
-use crate::state::{LoopState, recount, state};
+use super::header::{
+    CANCELLED, CARRIED_OVER, DONE, JOINABLE, LISTED, NO_JOINER, READY, REFERENCED,
+};
+use super::{Role, Task, TaskId, arena};
+use crate::error::{LoopErrorKind, Reporter, contain, panic_to_error};
+use crate::id::HandleId;
+use crate::mailbox::notify_host;
+use crate::{flush, phase};
 
 /// How many polls a chain gets, beyond one for each task that was ready when it began.
 const CHAIN_LIMIT: usize = 256;
+/// What one poll may spend: enough for 128 system calls.
+const FULL_BUDGET: i32 = 1 << 14;
+/// A queue keeps this much room when it empties. What a burst took beyond that is given back.
+const KEPT_CAPACITY: usize = 1 << 14;
 
-pub(crate) struct Scheduler {
-    pub(super) table: RefCell<Table>,
-    ready: RefCell<VecDeque<Task>>,
-    leftovers: RefCell<VecDeque<Task>>,
-    /// Changes whenever the ready queue is left over, and is never 0. A number that comes round
-    /// again does no harm: a task that has it is in one queue or the other.
-    generation: Cell<u16>,
-    current: Cell<TaskId>,
-    /// The flags that call for more than a plain poll. While polls are observed that is any at all, so
-    /// observing costs nothing when it is off.
-    unusual: Cell<Flags>,
-    /// Which of the current task's polls this is.
-    pub(super) current_poll: Cell<u32>,
-    pub(super) referenced: Cell<usize>,
-    pub(super) budget: Cell<i32>,
-    pub(super) blocks: BlockCache,
+/// Is given a task, and when its poll began.
+pub(crate) type PollHook = fn(&Task, Instant);
+
+loop_local! { static QUEUE: RefCell<VecDeque<Task>> = RefCell::new(VecDeque::new()); }
+loop_local! { static CARRIED: RefCell<VecDeque<Task>> = RefCell::new(VecDeque::new()); }
+
+thread_local! {
+    static CURRENT: Cell<TaskId> = const { Cell::new(TaskId::NONE) };
+    static REFERENCED_COUNT: Cell<usize> = const { Cell::new(0) };
+    static POLL_HOOK: Cell<Option<PollHook>> = const { Cell::new(None) };
+    /// What the poll that is under way has left to spend.
+    pub(crate) static BUDGET: Cell<i32> = const { Cell::new(0) };
 }
 
-impl LoopState {
-    /// Runs the tasks that an entry woke, and those that they wake or spawn.
+/// Runs the tasks that an entry woke, and those that they wake or spawn.
+#[inline]
+pub(crate) fn run_woken() {
+    if any_ready() {
+        run_chain();
+    }
+}
+
+fn run_chain() {
+    for _ in 0..QUEUE.with(|queue| queue.borrow().len()) + CHAIN_LIMIT {
+        let Some(task) = QUEUE.with(|queue| queue.borrow_mut().pop_front()) else {
+            return QUEUE.with(|queue| queue.borrow_mut().shrink_to(KEPT_CAPACITY));
+        };
+        if task.replace_flag(READY | CARRIED_OVER, false) {
+            task.run();
+            flush::flush_if_due();
+        }
+    }
+    carry_over();
+}
+
+/// Leaves whatever is ready to the next pending pass.
+pub(crate) fn carry_over() {
+    let mark = |task: &Task| {
+        task.replace_flag(CARRIED_OVER, task.is_queued());
+        task.replace_flag(READY, false);
+    };
+    QUEUE.with(|queue| {
+        queue.borrow().iter().for_each(mark);
+        CARRIED.with(|carried| move_all(&mut queue.borrow_mut(), &mut carried.borrow_mut()));
+    });
+}
+
+pub(crate) fn resume_carried_over() {
+    CARRIED.with(|carried| {
+        carried.borrow().iter().for_each(|task| _ = task.replace_flag(READY, task.is_queued()));
+        QUEUE.with(|queue| move_all(&mut carried.borrow_mut(), &mut queue.borrow_mut()));
+        carried.borrow_mut().shrink_to(KEPT_CAPACITY);
+    });
+}
+
+fn move_all(from: &mut VecDeque<Task>, to: &mut VecDeque<Task>) {
+    if to.is_empty() { std::mem::swap(from, to) } else { to.append(from) }
+}
+
+#[inline]
+pub(crate) fn any_ready() -> bool {
+    QUEUE.with(|queue| !queue.borrow().is_empty())
+}
+
+#[inline]
+pub(crate) fn any_carried_over() -> bool {
+    CARRIED.with(|carried| !carried.borrow().is_empty())
+}
+
+/// The task that is being polled, or else [`TaskId::NONE`].
+#[inline]
+pub(crate) fn current_id() -> TaskId {
+    CURRENT.get()
+}
+
+#[inline]
+pub(crate) fn is_polling() -> bool {
+    CURRENT.get() != TaskId::NONE
+}
+
+/// How many unfinished tasks keep the loop alive.
+pub(crate) fn referenced_count() -> usize {
+    REFERENCED_COUNT.get()
+}
+
+pub(crate) fn set_poll_hook(hook: Option<PollHook>) {
+    POLL_HOOK.set(hook);
+}
+
+/// Every task, oldest first.
+pub(crate) fn all() -> Vec<Task> {
+    let mut tasks: Vec<_> = arena::slots().into_iter().filter_map(Task::listed_at).collect();
+    tasks.sort_by_key(|task| task.serial);
+    tasks
+}
+
+pub(crate) fn clear() {
+    drop((QUEUE.with(|queue| queue.take()), CARRIED.with(|carried| carried.take())));
+    for task in all() {
+        task.unlist();
+        // Teardown gave up on it, so its destructors would only spawn again.
+        if !task.is_done() {
+            std::mem::forget(task);
+        }
+    }
+    super::join::clear();
+    REFERENCED_COUNT.set(0);
+    arena::clear();
+}
+
+impl Task {
+    // ---- Finding ----
+
     #[inline]
-    pub(crate) fn run_woken(&self) {
-        if self.tasks.has_ready() {
-            self.tasks.run_chain();
-        }
-    }
-}
-
-impl Scheduler {
-    pub(crate) const fn new() -> Self {
-        Self {
-            table: RefCell::new(Table::new()),
-            ready: RefCell::new(VecDeque::new()),
-            leftovers: RefCell::new(VecDeque::new()),
-            generation: Cell::new(1),
-            current: Cell::new(TaskId::NONE),
-            unusual: Cell::new(Flags::ENDING),
-            current_poll: Cell::new(0),
-            referenced: Cell::new(0),
-            budget: Cell::new(0),
-            blocks: BlockCache::new(),
-        }
+    pub(super) fn listed_at(slot: usize) -> Option<Self> {
+        Self::at(slot).filter(|task| task.has(LISTED))
     }
 
-    pub(crate) fn clear(&self) {
-        drop((self.ready.take(), self.leftovers.take()));
-        // Teardown gave up on these, so their destructors would only spawn again.
-        self.table.take().iter().filter(|task| !task.is_done()).cloned().for_each(mem::forget);
-        self.referenced.set(0);
-        self.blocks.clear();
+    #[inline]
+    pub(crate) fn find(id: TaskId) -> Option<Self> {
+        Self::listed_at(id.slot()).filter(|task| id.is_of(task.serial))
+    }
+
+    pub(super) fn find_exactly(id: HandleId) -> Option<Self> {
+        Self::listed_at(id.key.slot().ok()?).filter(|task| task.serial == id.serial)
+    }
+
+    pub(crate) fn current() -> Option<Self> {
+        Self::find(CURRENT.get())
     }
 
     // ---- Becoming ready ----
 
-    /// Gives a new task its slot, and queues its first poll.
+    /// Lists a new task, and queues its first poll.
     #[inline(always)]
-    pub(crate) fn admit(&self, task: Task, role: Role) -> usize {
-        let state = state();
-        let (serial, referenced) =
-            (state.next_serial(), !matches!(role, Role::Drain | Role::Internal));
-        task.serial.set(serial);
-        task.role.set(role);
-        task.set(Flag::Referenced, referenced);
-        task.queued_in.set(self.generation.get());
-        recount(&self.referenced, false, referenced);
-        let slot = self.table.borrow_mut().insert(task.clone());
-        task.id.set(TaskId::new(state.id.get().tag(), slot, serial));
-        self.enqueue(task);
-        slot
+    pub(crate) fn start(self, role: Role) {
+        if role != Role::Spawned {
+            self.extras().role.set(role);
+        }
+        self.list();
+        self.set_referenced(!matches!(role, Role::Drain | Role::Internal));
+        self.enqueue();
+    }
+
+    /// Takes back the first poll, until [`schedule`](Self::schedule).
+    pub(crate) fn hold(&self) {
+        self.replace_flag(READY | CARRIED_OVER, false);
     }
 
     #[inline(always)]
-    pub(super) fn wake(&self, id: TaskId) {
-        let woken = self.table.borrow().find(id).filter(|task| self.claim_place(task)).cloned();
-        if let Some(task) = woken {
-            state().counters.count_wake();
-            self.enqueue(task);
+    pub(super) fn wake(self) {
+        if !self.has(READY) {
+            phase::count_wake();
+            self.enqueue();
         }
     }
 
-    /// A wake from another thread, which names only the slot.
-    pub(crate) fn wake_slot(&self, slot: usize) {
-        let id = self.table.borrow().at(slot).map(|task| task.id());
-        self.wake(id.unwrap_or(TaskId::NONE));
-    }
-
-    /// Moves a task from the leftovers to the ready queue, if that is where it is.
-    pub(crate) fn hurry(&self, id: TaskId) {
-        if let Some(task) = self.find(id).filter(|task| task.is_queued()) {
-            self.schedule(&task);
+    pub(crate) fn schedule(&self) {
+        if !self.has(READY) {
+            self.clone().enqueue();
         }
     }
 
-    pub(super) fn schedule(&self, task: &Task) {
-        if self.claim_place(task) {
-            self.enqueue(task.clone());
-        }
-    }
-
-    /// False if the task is in the ready queue already.
-    #[inline]
-    fn claim_place(&self, task: &Task) -> bool {
-        let generation = self.generation.get();
-        task.queued_in.replace(generation) != generation
+    #[inline(always)]
+    fn enqueue(self) {
+        self.replace_flag(READY, true);
+        QUEUE.with(|queue| queue.borrow_mut().push_back(self));
+        notify_host();
     }
 
     #[inline]
-    fn enqueue(&self, task: Task) {
-        self.ready.borrow_mut().push_back(task);
-        state().nudge_host();
+    pub(crate) fn set_referenced(&self, on: bool) {
+        let was = self.replace_flag(REFERENCED, on);
+        if !self.is_done() {
+            REFERENCED_COUNT.set(REFERENCED_COUNT.get() + usize::from(on) - usize::from(was));
+        }
     }
 
     // ---- Running ----
 
-    fn run_chain(&self) {
-        let limit = self.ready.borrow().len() + CHAIN_LIMIT;
-        for _ in 0..limit {
-            let next = self.ready.borrow_mut().pop_front();
-            let Some(task) = next else { return };
-            if task.queued_in.replace(0) != 0 {
-                self.run(&task);
-                crate::flush::flush_if_due();
-            }
-        }
-        self.leave_over();
-    }
-
     #[inline]
-    fn run(&self, task: &Task) {
-        self.current.set(task.id());
-        self.budget.set(budget::FULL);
-        let polled = if task.has_any(self.unusual.get()) {
-            self.step_with_care(task)
-        } else {
-            self.poll(task)
-        };
-        if let Poll::Ready(ended) = polled {
-            self.finish(task, ended);
+    fn run(&self) {
+        let id = self.id();
+        CURRENT.set(id);
+        BUDGET.set(FULL_BUDGET);
+        let is_plain = !self.has(CANCELLED | DONE) && POLL_HOOK.get().is_none();
+        if let Poll::Ready(ended) = if is_plain { self.poll(id) } else { self.step_with_care() } {
+            self.finish(ended);
         }
-        self.current.set(TaskId::NONE);
+        CURRENT.set(TaskId::NONE);
     }
 
     #[inline(never)]
-    fn step_with_care(&self, task: &Task) -> Poll<Ended> {
-        if task.is_done() {
+    fn step_with_care(&self) -> Poll<Ended> {
+        if self.is_done() {
             // It woke itself in its last poll.
-            Poll::Pending
-        } else if self.unusual.get() == Flags::ALL {
-            state().observer.watch_poll(task, || self.poll_or_cancel(task))
+            return Poll::Pending;
+        }
+        let observed = POLL_HOOK.get().map(|hook| (hook, Instant::now()));
+        let polled = if self.is_cancelled() && (self.role() != Role::Drain || self.polls() > 0) {
+            Poll::Ready(self.empty())
         } else {
-            self.poll_or_cancel(task)
-        }
-    }
-
-    fn poll_or_cancel(&self, task: &Task) -> Poll<Ended> {
-        if task.is_cancelled() {
-            if task.role() != Role::Drain || task.polls() > 0 {
-                return Poll::Ready(task.empty());
-            }
-            self.schedule(task);
-        }
-        self.poll(task)
+            self.is_cancelled().then(|| self.schedule());
+            self.poll(self.id())
+        };
+        observed.inspect(|(hook, began)| hook(self, *began));
+        polled
     }
 
     #[inline]
-    fn poll(&self, task: &Task) -> Poll<Ended> {
-        state().counters.count_poll();
-        task.polls.update(|polls| polls.wrapping_add(1));
-        self.current_poll.set(task.polls());
-        task.poll(&mut Context::from_waker(&task.id().waker()))
+    fn poll(&self, id: TaskId) -> Poll<Ended> {
+        phase::count_poll();
+        self.polls.update(|polls| polls.wrapping_add(1));
+        self.poll_future(&mut Context::from_waker(&id.waker()))
     }
 
-    pub(crate) fn set_polls_observed(&self, observed: bool) {
-        self.unusual.set(if observed { Flags::ALL } else { Flags::ENDING });
-    }
-
-    /// Leaves whatever is ready to the next pending pass.
-    pub(crate) fn leave_over(&self) {
-        if self.has_ready() {
-            move_all(&mut self.ready.borrow_mut(), &mut self.leftovers.borrow_mut());
-            self.generation.update(|last| last.checked_add(1).unwrap_or(1));
-        }
-    }
-
-    pub(crate) fn resume_leftovers(&self) {
-        move_all(&mut self.leftovers.borrow_mut(), &mut self.ready.borrow_mut());
-    }
-
-    /// Runs `code` so that the closes which it starts count as the task's own.
-    pub(super) fn on_behalf_of(&self, task: &Task, code: impl FnOnce()) {
-        let caller = self.current.replace(task.id());
+    /// Runs `code` as if this task did.
+    pub(crate) fn on_behalf(&self, code: impl FnOnce()) {
+        let caller = CURRENT.replace(self.id());
         code();
-        self.current.set(caller);
+        CURRENT.set(caller);
     }
 
-    pub(crate) fn set_referenced(&self, task: &Task, referenced: bool) {
-        if !task.is_done() {
-            recount(&self.referenced, task.is_referenced(), referenced);
+    // ---- Ending ----
+
+    /// Drops the future when its turn comes, in place of the next poll.
+    pub(crate) fn cancel(&self) {
+        if !self.is_done() {
+            self.replace_flag(CANCELLED, true);
+            self.schedule();
         }
-        task.set(Flag::Referenced, referenced);
     }
 
-    // ---- Looking ----
-
-    #[inline]
-    pub(crate) fn has_ready(&self) -> bool {
-        !self.ready.borrow().is_empty()
-    }
-
-    #[inline]
-    pub(crate) fn has_leftovers(&self) -> bool {
-        !self.leftovers.borrow().is_empty()
+    /// Cancels it, unless it stands for a job that has started and so cannot be stopped.
+    pub(crate) fn abort(&self) {
+        if self.extras.get().and_then(|extras| extras.job.get()).is_none_or(|job| job.withdraw()) {
+            self.cancel();
+        }
     }
 
     #[inline]
-    pub(crate) fn is_polling(&self) -> bool {
-        self.current.get() != TaskId::NONE
+    fn finish(&self, ended: Ended) {
+        REFERENCED_COUNT.set(REFERENCED_COUNT.get() - usize::from(self.is_referenced()));
+        self.replace_flag(DONE, true);
+        if let Err(panic) = ended {
+            contain(|| drop(self.empty()));
+            self.extras().panic.replace(Some(panic));
+        }
+        if !self.is_joinable() {
+            self.release();
+        } else if self.joiner.get() != NO_JOINER {
+            Self::listed_at(self.joiner.get() as usize).into_iter().for_each(Self::wake);
+        }
+        if let Some(extras) = self.extras.get() {
+            extras.joiner.take().into_iter().for_each(|joiner| contain(|| joiner.wake()));
+            extras.parent.get().inspect(|parent| parent.task_ended());
+        }
+    }
+
+    /// Its `JoinHandle` has gone.
+    #[inline]
+    pub(crate) fn detach(&self) {
+        self.replace_flag(JOINABLE, false);
+        drop(self.extras.get().map(|extras| extras.joiner.take()));
+        if self.is_done() {
+            self.release();
+        }
     }
 
     #[inline]
-    pub(crate) fn current_id(&self) -> TaskId {
-        self.current.get()
+    fn release(&self) {
+        if self.has_output() || self.has_extras() {
+            self.discard_result();
+        }
+        self.unlist();
     }
 
-    pub(crate) fn current(&self) -> Option<Task> {
-        self.find(self.current.get())
-    }
-
-    pub(crate) fn referenced_count(&self) -> usize {
-        self.referenced.get()
-    }
-
-    /// The task of a `JoinHandle`, which keeps its slot. `look` must call nothing of a user's.
-    #[inline]
-    pub(super) fn with_task_at<R>(&self, slot: usize, look: impl FnOnce(&Task) -> R) -> R {
-        look(self.table.borrow().at(slot).expect("a JoinHandle keeps its slot"))
-    }
-
-    pub(crate) fn at(&self, slot: usize) -> Task {
-        self.with_task_at(slot, Task::clone)
-    }
-
-    pub(crate) fn find(&self, id: TaskId) -> Option<Task> {
-        self.table.borrow().find(id).cloned()
-    }
-
-    /// The task with this serial number, for a caller that does not keep its slot.
-    pub(super) fn find_exactly(&self, slot: usize, serial: u64) -> Option<Task> {
-        self.table.borrow().at(slot).filter(|task| task.serial() == serial).cloned()
-    }
-
-    #[inline]
-    pub(crate) fn prefetch(&self, id: TaskId) {
-        std::hint::black_box(
-            self.table.borrow().at(id.slot()).map(|task| (task.id(), task.is_done())),
-        );
-    }
-
-    pub(crate) fn has_ended(&self, id: TaskId) -> bool {
-        id != TaskId::NONE && self.find(id).is_none_or(|task| task.is_done())
-    }
-
-    /// Every task, oldest first.
-    pub(crate) fn all(&self) -> Vec<Task> {
-        let mut tasks: Vec<_> = self.table.borrow().iter().cloned().collect();
-        tasks.sort_by_key(|task| task.serial());
-        tasks
+    /// Drops an output, or reports a panic, that nobody will take.
+    pub(crate) fn discard_result(&self) {
+        let Some(error) = self.empty().err().or_else(|| self.take_panic()).map(panic_to_error)
+        else {
+            return;
+        };
+        let untaken = match self.parent() {
+            Some(parent) => parent.take_failure(error).err(),
+            None => Some(error),
+        };
+        untaken
+            .into_iter()
+            .for_each(|error| Reporter::new(LoopErrorKind::Panic, "task", self.site).report(error));
     }
 }
 
-fn move_all(from: &mut VecDeque<Task>, to: &mut VecDeque<Task>) {
-    if to.is_empty() {
-        mem::swap(from, to);
-    } else {
-        to.append(from);
+/// One poll of one task.
+///
+/// A `poll_*` method never learns that its caller has given up. But once the task has ended, or has
+/// been polled again without repeating the call, it has. A wait that is given up in the very poll that
+/// made it lapses only with the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct PollMark(TaskId, u32);
+
+impl PollMark {
+    /// The poll that is under way, if any is.
+    #[inline]
+    pub(crate) fn now() -> Option<Self> {
+        Task::current().map(|task| Self(current_id(), task.polls()))
+    }
+
+    /// Whether the task has neither ended nor been polled since.
+    pub(crate) fn is_latest(self) -> bool {
+        Task::find(self.0).is_some_and(|task| task.polls() == self.1 && !task.is_done())
     }
 }

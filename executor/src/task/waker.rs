@@ -14,11 +14,12 @@ use std::task::{RawWaker, RawWakerVTable, Waker};
 
 use futures_task::WakerRef;
 
-use crate::key::{SLOT_BITS, SLOT_MASK};
-use crate::remote::registry;
-use crate::state::state;
+use super::Task;
+use crate::id::SLOT_MASK;
+use crate::mailbox::{LoopId, SLOT_BITS, registry};
 
 const GENERATION_BITS: u32 = 20;
+const GENERATION_MASK: u64 = (1 << GENERATION_BITS) - 1;
 const TAG_SHIFT: u32 = SLOT_BITS + GENERATION_BITS;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,10 +39,16 @@ impl TaskId {
     /// No loop has the tag 0, and no table reaches this slot.
     pub(crate) const NONE: Self = Self(SLOT_MASK);
 
+    /// Names a task of this thread's loop, whose generation is the low bits of its serial number.
     #[inline]
-    pub(super) fn new(loop_tag: u16, slot: usize, serial: u64) -> Self {
-        let generation = serial & ((1 << GENERATION_BITS) - 1);
-        Self(u64::from(loop_tag) << TAG_SHIFT | generation << SLOT_BITS | slot as u64)
+    pub(crate) fn new(slot: u32, serial: u64) -> Self {
+        let (tag, generation) = (u64::from(LoopId::current().tag()), serial & GENERATION_MASK);
+        Self(tag << TAG_SHIFT | generation << SLOT_BITS | u64::from(slot))
+    }
+
+    #[inline]
+    pub(super) fn is_of(self, serial: u64) -> bool {
+        (self.0 >> SLOT_BITS ^ serial) & GENERATION_MASK == 0
     }
 
     /// The task behind `waker`, unless it is some combinator's or another runtime's.
@@ -59,11 +66,11 @@ impl TaskId {
 
     #[inline(always)]
     pub(crate) fn wake(self) {
-        let state = state();
-        if self.loop_tag() == state.id.get().tag() {
-            state.tasks.wake(self);
-        } else {
-            registry().wake(self.loop_tag(), self.slot());
+        if self.loop_tag() != LoopId::current().tag() {
+            let generation = self.0 >> SLOT_BITS & GENERATION_MASK;
+            registry().wake(self.loop_tag(), self.slot() as u32, generation as u32);
+        } else if let Some(task) = Task::find(self) {
+            task.wake();
         }
     }
 
@@ -78,7 +85,7 @@ impl TaskId {
     }
 
     #[inline]
-    fn loop_tag(self) -> u16 {
+    pub(super) fn loop_tag(self) -> u16 {
         (self.0 >> TAG_SHIFT) as u16
     }
 }

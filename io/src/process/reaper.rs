@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use phaseloop_executor::phase::Phase;
+use phaseloop_executor::Phase;
 use phaseloop_executor::raw::{Cost, Link, Waiters, copy_error, spawn_internal, spend};
 use phaseloop_timers::real_sleep;
 

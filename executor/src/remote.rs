@@ -1,16 +1,17 @@
-//! Spawning on a loop from another thread.
+//! Spawning on a loop from another thread, or through another library's traits.
 
 use std::panic::{AssertUnwindSafe, Location, catch_unwind};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use futures_channel::oneshot;
+use futures_task::{FutureObj, LocalFutureObj, LocalSpawn, Spawn, SpawnError};
 use pin_project_lite::pin_project;
 
-use crate::key::Key;
-use crate::raw::Site;
-use crate::report::{LoopError, LoopErrorKind, Panic, panic_to_error};
-use crate::task::{JoinError, JoinHandle, Role};
+use crate::error::{LoopErrorKind, Panic, Reporter, panic_to_error};
+use crate::handle::JoinHandle;
+use crate::id::{Key, Site, Unreachable};
+use crate::task::{JoinError, Role};
 
 /// A way to spawn on a loop from any thread.
 ///
@@ -56,11 +57,8 @@ impl Remote {
         home.on_loop(move |_| {
             JoinHandle::spawn(Role::Spawned, site, async move {
                 let result = CatchPanic { future: async { make().await } }.await;
-                drop(sender.send(result.map_err(|panic| Untaken {
-                    panic: Some(panic),
-                    home,
-                    site,
-                })));
+                let reporter = Reporter::new(LoopErrorKind::Panic, "task", site);
+                drop(sender.send(result.map_err(|panic| Untaken(Some(panic), reporter))));
             });
         });
         RemoteJoinHandle(receiver)
@@ -79,19 +77,12 @@ pub struct RemoteJoinHandle<T>(oneshot::Receiver<Result<T, Untaken>>);
 
 /// A panic on its way to the handle. If it is dropped instead, it is that of a detached task.
 #[derive(Debug)]
-struct Untaken {
-    panic: Option<Panic>,
-    home: Key,
-    site: Site,
-}
+struct Untaken(Option<Panic>, Reporter);
 
 impl Drop for Untaken {
     fn drop(&mut self) {
-        if let Some(panic) = self.panic.take() {
-            let (kind, subject, site) = (LoopErrorKind::Panic, "task", self.site);
-            self.home.on_loop(move |_| {
-                LoopError { kind, subject, site, error: panic_to_error(panic) }.report();
-            });
+        if let Some(panic) = self.0.take() {
+            self.1.report(panic_to_error(panic));
         }
     }
 }
@@ -102,8 +93,8 @@ impl<T> Future for RemoteJoinHandle<T> {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         Poll::Ready(match ready!(Pin::new(&mut self.0).poll(cx)) {
             Ok(Ok(output)) => Ok(output),
-            Ok(Err(mut untaken)) => Err(JoinError::ended(untaken.panic.take())),
-            Err(oneshot::Canceled) => Err(JoinError::ended(None)),
+            Ok(Err(mut untaken)) => Err(JoinError::new(untaken.0.take())),
+            Err(oneshot::Canceled) => Err(JoinError::new(None)),
         })
     }
 }
@@ -121,5 +112,53 @@ impl<F: Future> Future for CatchPanic<F> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         catch_unwind(AssertUnwindSafe(|| self.project().future.poll(cx)))?.map(Ok)
+    }
+}
+
+/// A loop, for libraries that take one of `futures-task`'s spawners.
+///
+/// [`Spawn`] works from any thread, and [`LocalSpawn`] on the loop's own. Otherwise, and once the
+/// loop has gone, they fail with [`SpawnError::shutdown`].
+#[derive(Clone, Debug)]
+pub struct Spawner {
+    home: Key,
+    site: Site,
+}
+
+impl Spawner {
+    /// A spawner for this thread's loop.
+    ///
+    /// # Panics
+    ///
+    /// If this thread has no loop.
+    #[track_caller]
+    pub fn current() -> Self {
+        Self { home: Key::of_this_loop(), site: Location::caller() }
+    }
+}
+
+impl Spawn for Spawner {
+    fn spawn_obj(&self, future: FutureObj<'static, ()>) -> Result<(), SpawnError> {
+        self.status()?;
+        let site = self.site;
+        self.home.on_loop(move |_| drop(JoinHandle::spawn(Role::Spawned, site, future)));
+        Ok(())
+    }
+
+    fn status(&self) -> Result<(), SpawnError> {
+        let exists = self.home.slot() != Err(Unreachable::LoopGone);
+        exists.then_some(()).ok_or_else(SpawnError::shutdown)
+    }
+}
+
+impl LocalSpawn for Spawner {
+    fn spawn_local_obj(&self, future: LocalFutureObj<'static, ()>) -> Result<(), SpawnError> {
+        self.status_local()?;
+        JoinHandle::spawn(Role::Spawned, self.site, future);
+        Ok(())
+    }
+
+    fn status_local(&self) -> Result<(), SpawnError> {
+        self.home.slot().map(drop).map_err(|_| SpawnError::shutdown())
     }
 }

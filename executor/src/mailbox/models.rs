@@ -8,7 +8,7 @@ use super::registry::Registry;
 use super::{Mailbox, Message};
 use crate::sync::{AtomicUsize, Tally, thread};
 
-const SLOT: usize = 0;
+const WAKE: Message = Message::Wake { slot: 0, generation: 0 };
 
 impl Wake for Tally {
     fn wake(self: Arc<Self>) {
@@ -19,25 +19,25 @@ impl Wake for Tally {
 /// The loop's side of a mailbox.
 struct Sleeper {
     mailbox: Arc<Mailbox>,
-    bell: Arc<Tally>,
-    rings_heard: usize,
+    notifier: Arc<Tally>,
+    notifications: usize,
 }
 
 impl Sleeper {
     fn new() -> Self {
-        let bell = Arc::new(Tally::default());
-        let mailbox = Arc::new(Mailbox::new(Waker::from(bell.clone())));
+        let notifier = Arc::new(Tally::default());
+        let mailbox = Arc::new(Mailbox::new(Waker::from(notifier.clone())));
         // loom cannot see a `OnceLock`, so the slot's flag is made before there are other threads.
-        mailbox.post(Message::Wake(SLOT));
+        mailbox.post(WAKE);
         mailbox.pop();
-        Self { mailbox, bell, rings_heard: 0 }
+        Self { mailbox, notifier, notifications: 0 }
     }
 
     /// What the poll phase does: waits, and takes the mail that has come by then.
     fn poll(&mut self, each: impl FnMut(Message)) {
         if self.mailbox.fall_asleep() {
-            self.rings_heard += 1;
-            self.bell.wait_for(self.rings_heard);
+            self.notifications += 1;
+            self.notifier.wait_for(self.notifications);
         }
         self.mailbox.wake_up();
         (0..self.mailbox.len()).map_while(|_| self.mailbox.pop()).for_each(each);
@@ -54,7 +54,7 @@ fn no_wake_is_lost(threads: usize, wakes: usize) {
             thread::spawn(move || {
                 for step in 1..=wakes {
                     progress.store(step, Relaxed);
-                    mailbox.post(Message::Wake(SLOT));
+                    mailbox.post(WAKE);
                 }
             });
         }
@@ -80,28 +80,28 @@ fn racing_wakes_of_one_task_queue_one_message() {
     loom::model(|| {
         let Sleeper { mailbox, .. } = Sleeper::new();
         let theirs = mailbox.clone();
-        let other = thread::spawn(move || theirs.post(Message::Wake(SLOT)));
-        mailbox.post(Message::Wake(SLOT));
+        let other = thread::spawn(move || theirs.post(WAKE));
+        mailbox.post(WAKE);
         other.join().unwrap();
         assert_eq!(mailbox.len(), 1);
     });
 }
 
 #[test]
-fn an_errand_ends_the_wait_and_holds_the_loop_only_until_it_is_read() {
+fn a_call_ends_the_wait_and_holds_the_loop_only_until_it_is_read() {
     loom::model(|| {
         let mut sleeper = Sleeper::new();
         let mailbox = sleeper.mailbox.clone();
-        thread::spawn(move || mailbox.post(Message::Errand(Box::new(|| {}))));
+        thread::spawn(move || mailbox.post(Message::Call(Box::new(|| {}))));
         let mut is_read = false;
         while !is_read {
             sleeper.poll(|_| is_read = true);
         }
-        assert!(!sleeper.mailbox.has_errands());
+        assert!(!sleeper.mailbox.has_calls());
     });
 }
 
-/// What an errand carries. Like a handle, it uses the registry as it is dropped.
+/// What a call carries. Like a handle, it uses the registry as it is dropped.
 struct Cargo {
     registry: Arc<Registry>,
     drops: Arc<AtomicUsize>,
@@ -109,7 +109,7 @@ struct Cargo {
 
 impl Drop for Cargo {
     fn drop(&mut self) {
-        self.registry.deregister(crate::key::LoopId::NONE);
+        self.registry.deregister(super::LoopId::NONE);
         self.drops.fetch_add(1, Relaxed);
     }
 }
@@ -125,7 +125,7 @@ fn a_drop_that_races_the_end_of_its_loop_is_neither_stranded_nor_sent_to_the_nex
         let (theirs, cargo) =
             (registry.clone(), Cargo { registry: registry.clone(), drops: drops.clone() });
         let dropper =
-            thread::spawn(move || theirs.post(id, Message::Errand(Box::new(|| drop(cargo)))));
+            thread::spawn(move || theirs.post(id, Message::Call(Box::new(|| drop(cargo)))));
         registry.deregister(id);
         registry.register(next.clone()).unwrap();
         dropper.join().unwrap();

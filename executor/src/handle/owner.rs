@@ -1,41 +1,19 @@
 //! The half of a handle that its user holds.
 
+use std::any::Any;
 use std::fmt;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
-use super::{Cause, Closed, Closing, Kind, Link, Tick};
-use crate::key::{Key, LoopId, Unreachable};
-use crate::raw::Site;
-use crate::state::{current_loop, state};
-
-/// Names a handle or a task. No two in a process have the same.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct HandleId {
-    home: LoopId,
-    serial: u64,
-}
-
-impl HandleId {
-    pub(crate) fn new(key: Key, serial: u64) -> Self {
-        let home = key.loop_id();
-        Self { home, serial }
-    }
-}
-
-impl fmt::Display for HandleId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("#{}", self.serial))
-    }
-}
+use super::{Cause, Closed, Closing, Kind, Link, Tick, table};
+use crate::id::{HandleId, Site, Unreachable};
 
 /// A registration with the loop, and the way to the [`Kind`] that the loop keeps for it.
 ///
 /// It is `Send + Sync`, but works only on its loop's thread. Dropping it, on any thread, starts the
 /// close.
 pub struct Handle<K> {
-    key: Key,
-    serial: u64,
+    id: HandleId,
     kind: PhantomData<fn() -> K>,
 }
 
@@ -48,13 +26,13 @@ impl<K: Kind> Handle<K> {
     /// If this thread has no loop.
     #[track_caller]
     pub fn open(name: &'static str, site: Site, build: impl FnOnce(Link) -> K) -> Self {
-        Self::owning(&current_loop().handles.open(name, site, build))
+        Self::owning(&table::open(name, site, build))
     }
 
     /// The kind, if this is its loop's thread.
     #[inline]
     pub fn get(&self) -> Result<Rc<K>, Unreachable> {
-        Ok(state().handles.kind_as(self.key.slot()?))
+        kind_of(self.id).ok_or_else(|| self.id.key.why_unreachable())
     }
 
     /// [`get`](Self::get), for methods that have no error to return.
@@ -65,20 +43,29 @@ impl<K: Kind> Handle<K> {
     #[inline]
     #[track_caller]
     pub fn local(&self) -> Rc<K> {
-        state().handles.kind_as(self.local_slot())
+        match self.get() {
+            Ok(kind) => kind,
+            Err(unreachable) => unreachable.panic(),
+        }
     }
 
-    /// Calls `errand` with the kind on the loop's thread: at once if this is that thread, and
-    /// otherwise in its next poll phase, ahead of this handle's drop.
-    pub fn on_loop(&self, errand: impl FnOnce(Rc<K>) + Send + 'static) {
-        self.key.on_loop(|slot| errand(state().handles.kind_as(slot)));
+    /// Calls `call` with the kind on the loop's thread: at once if this is that thread, and
+    /// otherwise in its next poll phase, unless the handle has finished closing and been dropped by then.
+    pub fn on_loop(&self, call: impl FnOnce(Rc<K>) + Send + 'static) {
+        let id = self.id;
+        id.key.on_loop(move |_| _ = kind_of(id).map(call));
     }
+}
+
+#[inline]
+fn kind_of<K: Kind>(id: HandleId) -> Option<Rc<K>> {
+    (table::kind(id)? as Rc<dyn Any>).downcast().ok()
 }
 
 impl<K> Handle<K> {
     fn owning(link: &Link) -> Self {
         link.gain_owner();
-        Self { key: link.key(), serial: link.serial(), kind: PhantomData }
+        Self { id: link.id(), kind: PhantomData }
     }
 
     /// A second owner. The close starts when either calls `close`, or both have been dropped.
@@ -90,30 +77,25 @@ impl<K> Handle<K> {
     /// Starts the close, if it has not started. On another thread the close still happens, but the
     /// future fails at once.
     pub fn close(&self) -> Closing {
-        let closing = match self.key.slot() {
-            Ok(slot) => state().handles.link(slot).closing(),
-            Err(unreachable) => Closing::failed(unreachable),
-        };
-        self.key.on_loop(|slot| state().handles.link(slot).begin_close(Cause::Closed));
+        let closing = self.try_link().map_or_else(Closing::failed, |link| link.closing());
+        let id = self.id;
+        id.key.on_loop(move |_| _ = table::find(id).map(|link| link.begin_close(Cause::Closed)));
         closing
     }
 
     /// A future for the end of the close, whoever starts it.
     pub fn closed(&self) -> Closed {
-        match self.key.slot() {
-            Ok(slot) => state().handles.link(slot).closed(),
-            Err(unreachable) => Closed::failed(unreachable),
-        }
+        self.try_link().map_or_else(Closed::failed, |link| link.closed())
     }
 
     /// A future for the next [`Link::tick`].
     pub fn tick(&self) -> Tick {
-        Tick::new(self.key, self.serial)
+        Tick::new(self.id)
     }
 
     /// The id that listings show.
     pub fn id(&self) -> HandleId {
-        HandleId::new(self.key, self.serial)
+        self.id
     }
 
     /// The kind's way to the loop.
@@ -123,22 +105,21 @@ impl<K> Handle<K> {
     /// On another thread, or if the loop has gone.
     #[track_caller]
     pub fn link(&self) -> Link {
-        state().handles.link(self.local_slot())
-    }
-
-    #[inline]
-    #[track_caller]
-    fn local_slot(&self) -> usize {
-        match self.key.slot() {
-            Ok(slot) => slot,
+        match self.try_link() {
+            Ok(link) => link,
             Err(unreachable) => unreachable.panic(),
         }
+    }
+
+    fn try_link(&self) -> Result<Link, Unreachable> {
+        table::find(self.id).ok_or_else(|| self.id.key.why_unreachable())
     }
 }
 
 impl<K> Drop for Handle<K> {
     fn drop(&mut self) {
-        self.key.on_loop(|slot| state().handles.link(slot).lose_owner());
+        let id = self.id;
+        id.key.on_loop(move |_| _ = table::find(id).map(|link| link.lose_owner()));
     }
 }
 

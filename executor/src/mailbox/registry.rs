@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::{Arc, LazyLock};
 
-use super::{Mailbox, Message};
-use crate::key::{LoopId, SLOT_BITS};
-use crate::report::contain;
-use crate::sync::{RwLock, unpoisoned};
+use super::{LoopId, Mailbox, Message, SLOT_BITS};
+use crate::sync::{RwLock, contain, unpoisoned};
 
 /// Messages are posted under the read lock, so none arrives after a loop has left the list.
 #[derive(Default)]
@@ -34,7 +32,9 @@ impl Loops {
 impl Registry {
     pub(crate) fn register(&self, mailbox: Arc<Mailbox>) -> io::Result<LoopId> {
         let mut loops = unpoisoned(self.0.write());
-        let numbers = (loops.last_number + 1..1 << (u64::BITS - SLOT_BITS)).take(1 << u16::BITS);
+        // A key's top bit is left free.
+        let numbers =
+            (loops.last_number + 1..1 << (u64::BITS - 1 - SLOT_BITS)).take(1 << u16::BITS);
         let id = (numbers.map(LoopId))
             .find(|id| id.tag() != LoopId::NONE.tag() && !loops.by_tag.contains_key(&id.tag()))
             .ok_or_else(|| io::Error::other("this process has too many phaseloop loops"))?;
@@ -63,9 +63,9 @@ impl Registry {
     }
 
     #[inline(never)]
-    pub(crate) fn wake(&self, loop_tag: u16, slot: usize) {
+    pub(crate) fn wake(&self, loop_tag: u16, slot: u32, generation: u32) {
         if let Some((_, mailbox)) = unpoisoned(self.0.read()).by_tag.get(&loop_tag) {
-            mailbox.post(Message::Wake(slot));
+            mailbox.post(Message::Wake { slot, generation });
         }
     }
 }

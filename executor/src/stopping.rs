@@ -1,13 +1,13 @@
-//! The word that it is time to finish.
+//! Telling tasks that it is time to finish.
 
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 
-use super::budget::{Cost, spend};
 use crate::sync::unpoisoned;
 use crate::waiters::{Waiter, Waiters};
+use crate::yielding::{Cost, spend};
 
 #[derive(Debug, Default)]
 struct Shared {

@@ -3,8 +3,8 @@
 use std::panic::Location;
 use std::rc::Rc;
 
-use super::{JoinHandle, StopTrigger, Stopping};
-use crate::handle::{Cause, Drain, Handle, Kind, Link};
+use crate::handle::{Cause, Drain, Handle, JoinHandle, Kind, Link};
+use crate::stopping::{StopTrigger, Stopping};
 
 /// Tasks that close together.
 ///

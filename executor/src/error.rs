@@ -1,15 +1,21 @@
 //! Errors that have nobody to be returned to.
 
 use std::any::Any;
-use std::panic::{self, AssertUnwindSafe};
+use std::cell::RefCell;
 use std::rc::Rc;
-use std::{fmt, io, mem};
+use std::{fmt, io};
 
-use crate::raw::Site;
-use crate::state::state;
+use crate::id::{Key, Site, has_loop};
+pub(crate) use crate::sync::contain;
 
 pub(crate) type ErrorHook = Rc<dyn Fn(&LoopError)>;
 pub(crate) type Panic = Box<dyn Any + Send>;
+
+loop_local! { static HOOK: RefCell<Option<ErrorHook>> = RefCell::new(None); }
+
+pub(crate) fn set_hook(hook: Option<ErrorHook>) {
+    drop(HOOK.with(|slot| slot.replace(hook)));
+}
 
 /// What a [`LoopError`] is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,10 +36,10 @@ pub enum LoopErrorKind {
 /// An error that nobody has seen or awaits, as the loop's error hook gets it.
 #[derive(Debug)]
 pub struct LoopError {
-    pub(crate) kind: LoopErrorKind,
-    pub(crate) subject: &'static str,
-    pub(crate) site: Site,
-    pub(crate) error: io::Error,
+    kind: LoopErrorKind,
+    subject: &'static str,
+    site: Site,
+    error: io::Error,
 }
 
 impl LoopError {
@@ -68,16 +74,6 @@ impl LoopError {
             eprintln!("phaseloop: {self}");
         }
     }
-
-    /// Hands the error to the hook of this thread's loop, or to the default one.
-    pub(crate) fn report(self) {
-        let hook = state().error_hook.borrow().clone();
-        // This runs inside destructors, so a hook that panics must not unwind from here.
-        contain(|| match hook {
-            Some(hook) => hook(&self),
-            None => self.print(),
-        });
-    }
 }
 
 impl fmt::Display for LoopError {
@@ -102,7 +98,7 @@ impl std::error::Error for LoopError {}
 /// A way to the error hook of the loop that it was made on, from any thread.
 #[derive(Clone, Copy, Debug)]
 pub struct Reporter {
-    home: crate::key::Key,
+    home: Key,
     kind: LoopErrorKind,
     subject: &'static str,
     site: Site,
@@ -111,13 +107,29 @@ pub struct Reporter {
 impl Reporter {
     /// For errors of this `kind`, about the `subject` that was created at `site`.
     pub fn new(kind: LoopErrorKind, subject: &'static str, site: Site) -> Self {
-        Self { home: crate::key::Key::of_this_loop(), kind, subject, site }
+        // With no loop, any key leads nowhere, and the error is printed.
+        Self::to(if has_loop() { Key::of_this_loop() } else { Key(0) }, kind, subject, site)
     }
 
-    /// Hands `error` to the hook.
+    pub(crate) fn to(home: Key, kind: LoopErrorKind, subject: &'static str, site: Site) -> Self {
+        Self { home, kind, subject, site }
+    }
+
+    /// Hands `error` to the hook. If the loop has gone, it goes to the default one.
     pub fn report(&self, error: io::Error) {
         let Self { home, kind, subject, site } = *self;
-        home.on_loop(move |_| LoopError { kind, subject, site, error }.report());
+        let report = Report(LoopError { kind, subject, site, error });
+        home.on_loop(move |_| drop(report));
+    }
+}
+
+/// Is made on the loop's thread if it gets there, and otherwise wherever it is dropped.
+struct Report(LoopError);
+
+impl Drop for Report {
+    fn drop(&mut self) {
+        let hook = HOOK.with(|hook| hook.borrow().clone());
+        contain(|| hook.map_or_else(|| self.0.print(), |hook| hook(&self.0)));
     }
 }
 
@@ -139,12 +151,4 @@ pub(crate) fn panic_to_error(payload: Panic) -> io::Error {
     let error = io::Error::other(format!("panicked: {}", panic_message(&payload)));
     contain(|| drop(payload));
     error
-}
-
-/// Runs a user's code where a panic has nowhere to go. The panic hook has printed it already.
-pub(crate) fn contain(code: impl FnOnce()) {
-    if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(code)) {
-        // The payload's own destructor can panic too.
-        mem::forget(panic::catch_unwind(AssertUnwindSafe(|| drop(payload))));
-    }
 }

@@ -7,61 +7,41 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
-use super::Phase;
 use crate::handle::{Cause, Drain, Handle, Kind, Link, Tick};
-use crate::state::{LoopState, state};
+use crate::id::next_serial;
+use crate::mailbox::notify_host;
+use crate::phase::Phase;
+use crate::task;
 
-/// The active watchers of each phase, by the serial number of their start.
-pub(crate) struct Watchers([Started; 3]);
+/// A phase's active watchers, by the serial number of their start.
+type Started = BTreeMap<u64, Link>;
 
-type Started = RefCell<BTreeMap<u64, Link>>;
+loop_local! { static STARTED: [RefCell<Started>; 7] = [const { RefCell::new(BTreeMap::new()) }; 7]; }
 
-impl Watchers {
-    pub(super) const fn new() -> Self {
-        Self([const { RefCell::new(BTreeMap::new()) }; 3])
-    }
+#[inline]
+fn with_started<R>(phase: Phase, use_them: impl FnOnce(&mut Started) -> R) -> R {
+    STARTED.with(|started| use_them(&mut started[phase as usize].borrow_mut()))
+}
 
-    pub(super) fn clear(&self) {
-        self.0.iter().for_each(|started| drop(started.take()));
-    }
+#[inline]
+pub(crate) fn any_started(phase: Phase) -> bool {
+    with_started(phase, |started| !started.is_empty())
+}
 
-    #[inline]
-    pub(crate) fn any_idle(&self) -> bool {
-        !self.of(Phase::Idle).borrow().is_empty()
-    }
-
-    #[inline]
-    fn of(&self, phase: Phase) -> &Started {
-        match phase {
-            Phase::Idle => &self.0[0],
-            Phase::Prepare => &self.0[1],
-            _ => &self.0[2],
-        }
+/// Most recently started first. One that starts meanwhile is behind the cursor, and waits.
+pub(crate) fn tick(phase: Phase) {
+    let mut cursor = u64::MAX;
+    while let Some((start, link)) = with_started(phase, |started| {
+        started.range(..cursor).next_back().map(|(start, link)| (*start, link.clone()))
+    }) {
+        cursor = start;
+        link.tick();
+        task::run_woken();
     }
 }
 
-impl LoopState {
-    #[inline]
-    pub(crate) fn watchers_pass(&self, phase: Phase) {
-        if !self.sets.watchers.of(phase).borrow().is_empty() || self.sets.next.wants(phase) {
-            self.pass(phase, || self.tick_watchers(phase));
-        }
-    }
-
-    /// Most recently started first. One that starts meanwhile is behind the cursor, and waits.
-    fn tick_watchers(&self, phase: Phase) {
-        let started = self.sets.watchers.of(phase);
-        let before = |cursor| {
-            let started = started.borrow();
-            started.range(..cursor).next_back().map(|(start, link)| (*start, link.clone()))
-        };
-        let mut cursor = u64::MAX;
-        while let Some((start, link)) = before(cursor) {
-            cursor = start;
-            link.tick();
-            self.run_woken();
-        }
-    }
+pub(super) fn clear() {
+    drop(Phase::ALL.map(|phase| with_started(phase, std::mem::take)));
 }
 
 struct Watcher {
@@ -73,18 +53,17 @@ struct Watcher {
 impl Watcher {
     fn start(&self) {
         if self.started.get().is_none() && self.link.is_open() {
-            let state = state();
-            let start = state.next_serial();
+            let start = next_serial();
             self.started.set(Some(start));
             self.link.set_active(true);
-            state.sets.watchers.of(self.phase).borrow_mut().insert(start, self.link.clone());
-            state.nudge_host();
+            with_started(self.phase, |started| started.insert(start, self.link.clone()));
+            notify_host();
         }
     }
 
     fn stop(&self) {
         if let Some(start) = self.started.take() {
-            state().sets.watchers.of(self.phase).borrow_mut().remove(&start);
+            with_started(self.phase, |started| started.remove(&start));
         }
         self.link.set_active(false);
         self.link.forget_tick();

@@ -1,0 +1,84 @@
+//! How other threads reach a loop, and which loop is this thread's.
+
+#[cfg(all(test, phaseloop_loom))]
+mod models;
+mod queue;
+mod registry;
+
+use std::cell::{Cell, RefCell};
+use std::io;
+use std::sync::Arc;
+use std::task::Waker;
+
+pub(crate) use queue::{Deliver, Mailbox, Message};
+pub(crate) use registry::registry;
+
+/// A table has at most 2²⁸ slots, which leaves the rest of a word to name the loop.
+pub(crate) const SLOT_BITS: u32 = 28;
+
+/// A loop's number, which the process never reuses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct LoopId(pub(crate) u64);
+
+thread_local! {
+    static THIS_LOOP: Cell<LoopId> = const { Cell::new(LoopId::NONE) };
+    static HOST_IS_WAITING: Cell<bool> = const { Cell::new(false) };
+}
+
+loop_local! {
+    static MAILBOX: RefCell<Option<Arc<Mailbox>>> = RefCell::new(None);
+}
+
+impl LoopId {
+    pub(crate) const NONE: Self = Self(0);
+
+    #[inline]
+    pub(crate) fn current() -> Self {
+        THIS_LOOP.get()
+    }
+
+    /// The short name that wakers carry. No two loops share one while both exist.
+    #[inline]
+    pub(crate) fn tag(self) -> u16 {
+        self.0 as u16
+    }
+}
+
+/// Gives this thread a loop's number and mailbox.
+pub(crate) fn open(notifier: Waker) -> io::Result<()> {
+    let mailbox = Arc::new(Mailbox::new(notifier));
+    THIS_LOOP.set(registry().register(mailbox.clone())?);
+    MAILBOX.with(|slot| slot.replace(Some(mailbox)));
+    Ok(())
+}
+
+/// From here on, whatever was this loop's finds it gone.
+pub(crate) fn close() {
+    HOST_IS_WAITING.set(false);
+    registry().deregister(THIS_LOOP.replace(LoopId::NONE));
+    drop(MAILBOX.with(|mailbox| mailbox.take()));
+}
+
+/// Lends this loop's mailbox. The borrow is shared, and only `close` wants it exclusively.
+#[inline]
+pub(crate) fn with<R>(use_it: impl FnOnce(&Mailbox) -> R) -> R {
+    MAILBOX.with(|mailbox| use_it(mailbox.borrow().as_ref().expect("a loop has a mailbox")))
+}
+
+/// Says whether another event loop, the *host*, is waiting for this one to have work.
+pub(crate) fn set_host_is_waiting(is_waiting: bool) {
+    HOST_IS_WAITING.set(is_waiting);
+}
+
+/// Call this on giving the loop work. It ends the wait of a host that embeds the loop.
+#[inline]
+pub fn notify_host() {
+    if HOST_IS_WAITING.get() {
+        notify_own_mailbox();
+    }
+}
+
+#[cold]
+fn notify_own_mailbox() {
+    with(Mailbox::notify_if_asleep);
+}

@@ -1,0 +1,119 @@
+//! Giving way: `yield_now`, and the budget that makes a busy task do so.
+
+use std::cell::RefCell;
+use std::mem;
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker};
+
+use crate::phase::{PassWait, Phase};
+use crate::task::{self, BUDGET};
+use crate::waiters::Waiter;
+
+/// How far past the end of the budget [`Cost::Check`] may go.
+const OVERDRAFT: i32 = -(1 << 11);
+
+loop_local! {
+    /// Those who wait for the next poll phase to begin, and for the pending pass that follows it.
+    static YIELDED: [RefCell<Vec<Waiter>>; 2] = [const { RefCell::new(Vec::new()) }; 2];
+}
+
+#[inline]
+fn push(waker: &Waker) {
+    let waiter = Waiter::new(waker);
+    YIELDED.with(|yielded| yielded[0].borrow_mut().push(waiter));
+}
+
+/// The poll phase is beginning.
+pub(crate) fn release() {
+    YIELDED.with(|yielded| yielded[1].borrow_mut().append(&mut yielded[0].borrow_mut()));
+}
+
+pub(crate) fn resume_released() {
+    let mut released = YIELDED.with(|yielded| yielded[1].take());
+    released.drain(..).for_each(Waiter::wake_and_run);
+    // Only poll releases any, so this is still empty. The buffer is worth keeping.
+    YIELDED.with(|yielded| yielded[1].replace(released));
+}
+
+pub(crate) fn any_waiting() -> bool {
+    YIELDED.with(|yielded| !yielded[0].borrow().is_empty())
+}
+
+#[inline]
+pub(crate) fn any_released() -> bool {
+    YIELDED.with(|yielded| !yielded[1].borrow().is_empty())
+}
+
+pub(crate) fn clear() {
+    drop(YIELDED.with(|yielded| yielded.each_ref().map(RefCell::take)));
+}
+
+/// What an operation that did not have to wait costs its task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cost {
+    /// A system call.
+    Syscall = 128,
+    /// Moving bytes to or from a buffer.
+    Copy = 1,
+    /// Finding that something has happened already. This may overdraw, so that a `select!` hears of
+    /// a stop or a deadline even after its other branch has used up the budget.
+    Check = 16,
+}
+
+/// Charges the current task. If it has nothing left, it is woken after the next poll phase.
+///
+/// A leaf future that could be ready for ever calls this before it returns `Ready`.
+#[inline]
+pub fn spend(cx: &Context<'_>, cost: Cost) -> Poll<()> {
+    if BUDGET.get() > if cost == Cost::Check { OVERDRAFT } else { 0 } {
+        BUDGET.set(BUDGET.get() - cost as i32);
+    } else if task::is_polling() {
+        give_way(cx.waker());
+        return Poll::Pending;
+    }
+    Poll::Ready(())
+}
+
+#[cold]
+fn give_way(waker: &Waker) {
+    push(waker);
+}
+
+/// Lets the loop poll for I/O, and resumes in the pending pass that follows.
+///
+/// # Cancelling
+///
+/// Loses nothing.
+#[inline]
+pub fn yield_now() -> YieldNow {
+    YieldNow::default()
+}
+
+/// The future of [`yield_now`].
+#[derive(Debug, Default)]
+#[must_use = "futures do nothing unless awaited"]
+pub struct YieldNow {
+    wait: PassWait,
+    yielded_outside_a_task: bool,
+}
+
+impl Future for YieldNow {
+    type Output = ();
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let this = self.get_mut();
+        if this.wait.is_over(Phase::Poll) {
+            return Poll::Ready(());
+        }
+        if !task::is_polling() {
+            if mem::replace(&mut this.yielded_outside_a_task, true) {
+                return Poll::Ready(());
+            }
+            cx.waker().wake_by_ref();
+        } else if this.wait.begin(Phase::Poll, cx.waker()) {
+            push(cx.waker());
+        }
+        Poll::Pending
+    }
+}
