@@ -1,8 +1,8 @@
 //! The loop: an executor, wired to timers and a reactor.
 
+use std::mem;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::time::Duration;
-use std::{io, mem};
 
 use phaseloop_executor::{Executor, Remote, RunMode, Spawner};
 use phaseloop_io::IoDriver;

@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 
 pub use crate::id::{Key, next_serial};
 use crate::id::{NO_LOOP, Site};
+pub use crate::local::{Local, remove_from};
+pub use crate::loop_local;
 pub use crate::mailbox::notify_host;
 use crate::request::RequestInfo;
 
@@ -69,8 +71,8 @@ pub trait Io {
     fn before_blocking_job(&self) -> Option<Box<dyn FnOnce() + Send>>;
 }
 
-thread_local! {
-    static DRIVERS: Cell<Option<(&'static dyn Timers, &'static dyn Io)>> = const { Cell::new(None) };
+loop_local! {
+    static DRIVERS: Cell<Option<(&'static dyn Timers, &'static dyn Io)>> = Cell::new(None);
 }
 
 pub(crate) fn install(drivers: Option<(&'static dyn Timers, &'static dyn Io)>) {

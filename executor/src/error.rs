@@ -11,10 +11,12 @@ pub(crate) use crate::sync::contain;
 pub(crate) type ErrorHook = Rc<dyn Fn(&LoopError)>;
 pub(crate) type Panic = Box<dyn Any + Send>;
 
-loop_local! { static HOOK: RefCell<Option<ErrorHook>> = RefCell::new(None); }
+loop_local! {
+    static HOOK: RefCell<Option<ErrorHook>> = RefCell::new(None);
+}
 
 pub(crate) fn set_hook(hook: Option<ErrorHook>) {
-    drop(HOOK.with(|slot| slot.replace(hook)));
+    drop(HOOK.replace(hook));
 }
 
 /// What a [`LoopError`] is about.
@@ -128,7 +130,7 @@ struct Report(LoopError);
 
 impl Drop for Report {
     fn drop(&mut self) {
-        let hook = HOOK.with(|hook| hook.borrow().clone());
+        let hook = HOOK.with_borrow(|hook| hook.clone());
         contain(|| hook.map_or_else(|| self.0.print(), |hook| hook(&self.0)));
     }
 }

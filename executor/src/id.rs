@@ -12,8 +12,8 @@ pub(crate) const NO_LOOP: &str = "there is no phaseloop loop on this thread: \
 /// The place in a program's source that created a task, a handle or a request.
 pub type Site = &'static std::panic::Location<'static>;
 
-thread_local! {
-    static SERIAL: Cell<u64> = const { Cell::new(0) };
+loop_local! {
+    static SERIAL: Cell<u64> = Cell::new(0);
 }
 
 /// The next number in the one sequence that orders tasks, handles and requests by age.

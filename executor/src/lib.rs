@@ -7,7 +7,7 @@
 //!
 //! | Modules | Hold |
 //! |---|---|
-//! | `mailbox`, `id`, `error`, `flush`, `phase` | The way in from other threads, ids, the error hook, held output, and where the loop is in its turn |
+//! | `local`, `mailbox`, `id`, `error`, `flush`, `phase` | The way in from other threads, ids, the error hook, held output, and where the loop is in its turn |
 //! | `task`, `waiters`, `yielding` | Tasks, their wakers, the ready queue and the budget |
 //! | `request`, `pool`, `driver` | Work that is under way elsewhere |
 //! | `handle` | Handles, and how they close |
@@ -21,16 +21,8 @@
 #[cfg(not(all(unix, target_pointer_width = "64")))]
 compile_error!("phaseloop runs on 64-bit Unix only");
 
-/// A part of the loop's state. It has no destructor, so it is there for as long as its thread runs any
-/// code, and a loop in another thread-local can be dropped in either order. Teardown empties it.
-macro_rules! loop_local {
-    ($(#[$doc:meta])* static $name:ident: $type:ty = $empty:expr;) => {
-        thread_local! {
-            $(#[$doc])*
-            static $name: std::mem::ManuallyDrop<$type> = const { std::mem::ManuallyDrop::new($empty) };
-        }
-    };
-}
+#[macro_use]
+mod local;
 
 pub mod driver;
 pub mod inspect;

@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::fmt;
-use std::task::Waker;
 
 /// One step of a turn. The variants are in running order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -64,13 +63,13 @@ pub(crate) struct Counts {
 
 const NOTHING: Counts = Counts { polls: 0, wakes: 0, passes: 0 };
 
-thread_local! {
-    static PHASE: Cell<Option<Phase>> = const { Cell::new(None) };
-    static TURN: Cell<u64> = const { Cell::new(0) };
-    static COUNTS: [Cell<Counts>; Phase::ALL.len() + 1] = const { [const { Cell::new(NOTHING) }; 8] };
+loop_local! {
+    static PHASE: Cell<Option<Phase>> = Cell::new(None);
+    static TURN: Cell<u64> = Cell::new(0);
+    static COUNTS: [Cell<Counts>; Phase::ALL.len() + 1] = [const { Cell::new(NOTHING) }; 8];
     // Since the phase last changed. Leaving the phase out keeps each count to one instruction.
-    static RECENT_POLLS: Cell<u64> = const { Cell::new(0) };
-    static RECENT_WAKES: Cell<u64> = const { Cell::new(0) };
+    static RECENT_POLLS: Cell<u64> = Cell::new(0);
+    static RECENT_WAKES: Cell<u64> = Cell::new(0);
 }
 
 /// A place for each phase in an array, and a last one for outside any.
@@ -126,36 +125,7 @@ pub(crate) fn clear() {
     COUNTS.with(|all| all.iter().for_each(|counts| counts.set(NOTHING)));
 }
 
-/// A future's wait for a phase's next pass, so that polling it twice queues its waker only once.
-#[derive(Debug, Default)]
-pub(crate) struct PassWait(Option<(u64, Waker)>);
-
-impl PassWait {
-    /// True if this wait is new, in which case the caller must queue the waker.
-    #[inline]
-    pub(crate) fn begin(&mut self, phase: Phase, waker: &Waker) -> bool {
-        let now = passes(phase);
-        let is_new =
-            !matches!(&self.0, Some((since, held)) if *since == now && held.will_wake(waker));
-        if is_new {
-            self.0 = Some((now, waker.clone()));
-        }
-        is_new
-    }
-
-    /// Whether a pass has begun since the wait did.
-    #[inline]
-    pub(crate) fn is_over(&self, phase: Phase) -> bool {
-        matches!(self.0, Some((since, _)) if passes(phase) != since)
-    }
-
-    /// True if it was waiting.
-    pub(crate) fn end(&mut self) -> bool {
-        self.0.take().is_some()
-    }
-}
-
 #[inline]
-fn passes(phase: Phase) -> u64 {
+pub(crate) fn passes(phase: Phase) -> u64 {
     COUNTS.with(|all| all[phase as usize].get().passes)
 }

@@ -7,6 +7,7 @@ use std::task::{Context, Poll};
 use slab::Slab;
 
 use crate::id::{Key, Site, expect_loop, next_serial};
+use crate::local::remove_from;
 use crate::task;
 use crate::waiters::Waiter;
 
@@ -77,11 +78,10 @@ struct Entry {
     waiter: Option<Waiter>,
 }
 
-loop_local! { static TABLE: RefCell<Slab<Entry>> = RefCell::new(Slab::new()); }
-
-thread_local! {
-    static HOLDING: Cell<usize> = const { Cell::new(0) };
-    static JOBS_OUT: Cell<usize> = const { Cell::new(0) };
+loop_local! {
+    static TABLE: RefCell<Slab<Entry>> = RefCell::new(Slab::new());
+    static HOLDING: Cell<usize> = Cell::new(0);
+    static JOBS_OUT: Cell<usize> = Cell::new(0);
 }
 
 pub(crate) fn open(kind: &'static str, site: Site, job: Option<OnPool>) -> Key {
@@ -89,7 +89,7 @@ pub(crate) fn open(kind: &'static str, site: Site, job: Option<OnPool>) -> Key {
     HOLDING.set(HOLDING.get() + usize::from(holds_the_loop));
     JOBS_OUT.set(JOBS_OUT.get() + usize::from(job.is_some()));
     let entry = Entry { kind, site, serial, job, holds_the_loop, released: false, waiter: None };
-    Key::new(TABLE.with(|table| table.borrow_mut().insert(entry)))
+    Key::new(TABLE.with_borrow_mut(|table| table.insert(entry)))
 }
 
 /// The owner has let go. The slot stays until the pool has answered too.
@@ -115,7 +115,7 @@ fn update(slot: usize, change: impl FnOnce(&mut Entry)) -> Option<Waiter> {
         HOLDING.set(HOLDING.get() - usize::from(held && !entry.holds_the_loop));
         let waiter = entry.waiter.take();
         if entry.released && entry.job.is_none() {
-            table.remove(slot);
+            remove_from(&mut table, slot);
         }
         waiter
     })
@@ -123,11 +123,11 @@ fn update(slot: usize, change: impl FnOnce(&mut Entry)) -> Option<Waiter> {
 
 /// Ready once the pool has answered.
 pub(crate) fn poll_job(slot: usize, cx: &Context<'_>) -> Poll<()> {
-    if TABLE.with(|table| table.borrow()[slot].job.is_none()) {
+    if TABLE.with_borrow(|table| table[slot].job.is_none()) {
         return Poll::Ready(());
     }
     let waiter = Waiter::new(cx.waker());
-    drop(TABLE.with(|table| table.borrow_mut()[slot].waiter.replace(waiter)));
+    drop(TABLE.with_borrow_mut(|table| table[slot].waiter.replace(waiter)));
     Poll::Pending
 }
 
@@ -140,7 +140,7 @@ pub(crate) fn any_job_out() -> bool {
 }
 
 pub(crate) fn any_required_job_out() -> bool {
-    TABLE.with(|table| table.borrow().iter().any(|(_, entry)| entry.job == Some(OnPool::Required)))
+    TABLE.with_borrow(|table| table.iter().any(|(_, entry)| entry.job == Some(OnPool::Required)))
 }
 
 /// Those that keep the loop alive.
@@ -154,11 +154,11 @@ pub(crate) fn list() -> Vec<RequestInfo> {
             details: entry.job.map_or("", |_| "on the thread pool").to_owned(),
         })
     };
-    TABLE.with(|table| table.borrow().iter().filter_map(info).collect())
+    TABLE.with_borrow(|table| table.iter().filter_map(info).collect())
 }
 
 pub(crate) fn clear() {
-    drop(TABLE.with(|table| table.take()));
+    drop(TABLE.take());
     HOLDING.set(0);
     JOBS_OUT.set(0);
 }

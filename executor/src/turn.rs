@@ -45,12 +45,12 @@ pub(crate) enum Span {
 /// Is given a span that has just ended, and when it began.
 pub(crate) type SpanHook = fn(Span, Instant);
 
-thread_local! {
-    static IS_RUNNING: Cell<bool> = const { Cell::new(false) };
-    static STOP_REQUESTED: Cell<bool> = const { Cell::new(false) };
-    static IS_EMBEDDED: Cell<bool> = const { Cell::new(false) };
-    pub(crate) static TURN_HOOK: Cell<Option<fn()>> = const { Cell::new(None) };
-    pub(crate) static SPAN_HOOK: Cell<Option<SpanHook>> = const { Cell::new(None) };
+loop_local! {
+    static IS_RUNNING: Cell<bool> = Cell::new(false);
+    static STOP_REQUESTED: Cell<bool> = Cell::new(false);
+    static IS_EMBEDDED: Cell<bool> = Cell::new(false);
+    pub(crate) static TURN_HOOK: Cell<Option<fn()>> = Cell::new(None);
+    pub(crate) static SPAN_HOOK: Cell<Option<SpanHook>> = Cell::new(None);
 }
 
 /// Runs the loop, and says whether it is still alive.

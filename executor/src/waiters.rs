@@ -6,16 +6,17 @@ use std::fmt;
 use std::task::Waker;
 
 use crate::error::contain;
-use crate::phase;
+use crate::phase::{self, Phase};
 use crate::task::{self, Task, TaskId};
 
 /// Fewer waiters than this are not worth a sweep.
 const FIRST_SWEEP: usize = 32;
 
 /// A stored waker, and the task that was being polled when it was stored.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Waiter {
-    waker: Waker,
+    /// `None` if it is that task's own, as it nearly always is.
+    waker: Option<Waker>,
     task: TaskId,
 }
 
@@ -23,20 +24,17 @@ impl Waiter {
     /// Stores `waker`.
     #[inline]
     pub fn new(waker: &Waker) -> Self {
-        Self { waker: waker.clone(), task: task::current_id() }
+        let task = task::current_id();
+        Self { waker: (TaskId::of(waker) != Some(task)).then(|| waker.clone()), task }
     }
 
     /// Wakes it.
-    #[inline]
+    #[inline(always)]
     pub fn wake(self) {
-        if TaskId::of(&self.waker) == Some(self.task) {
-            return self.task.wake();
+        match self.waker {
+            None => self.task.wake(),
+            Some(waker) => wake_through(waker, self.task),
         }
-        // A panic would lose the rest of the phase's batch.
-        contain(|| self.waker.wake());
-        // A combinator swallows the wake if it has woken its task already. That task may have been
-        // carried over, and must still run in this phase.
-        Task::find(self.task).filter(|task| task.is_queued()).inspect(Task::schedule);
     }
 
     /// As an entry of a phase.
@@ -46,6 +44,11 @@ impl Waiter {
         task::run_woken();
     }
 
+    #[inline]
+    fn will_wake(&self, other: &Waker) -> bool {
+        self.waker.as_ref().map_or(TaskId::of(other) == Some(self.task), |it| it.will_wake(other))
+    }
+
     fn has_ended(&self) -> bool {
         self.task != TaskId::NONE && Task::find(self.task).is_none_or(|task| task.is_done())
     }
@@ -53,6 +56,43 @@ impl Waiter {
     #[inline]
     pub(crate) fn task(&self) -> TaskId {
         self.task
+    }
+}
+
+fn wake_through(waker: Waker, task: TaskId) {
+    // A panic would lose the rest of the phase's batch.
+    contain(|| waker.wake());
+    // A combinator swallows the wake if it has woken its task already. That task may have been
+    // carried over, and must still run in this phase.
+    Task::find(task).filter(|task| task.is_queued()).inspect(Task::schedule);
+}
+
+/// A future's wait for a phase's next pass, so that polling it twice queues its waker only once.
+#[derive(Debug, Default)]
+pub(crate) struct PassWait(Option<(u64, Waiter)>);
+
+impl PassWait {
+    /// True if this wait is new, in which case the caller must queue the waker.
+    #[inline]
+    pub(crate) fn begin(&mut self, phase: Phase, waker: &Waker) -> bool {
+        let now = phase::passes(phase);
+        let is_new =
+            !matches!(&self.0, Some((since, held)) if *since == now && held.will_wake(waker));
+        if is_new {
+            self.0 = Some((now, Waiter::new(waker)));
+        }
+        is_new
+    }
+
+    /// Whether a pass has begun since the wait did.
+    #[inline]
+    pub(crate) fn is_over(&self, phase: Phase) -> bool {
+        matches!(self.0, Some((since, _)) if phase::passes(phase) != since)
+    }
+
+    /// True if it was waiting.
+    pub(crate) fn end(&mut self) -> bool {
+        self.0.take().is_some()
     }
 }
 
@@ -118,7 +158,7 @@ impl Waiters {
         let waiter = Waiter::new(waker);
         match self.insert(key, waiter) {
             // Two wakers with one key: the loser must poll again to keep its place.
-            Some(displaced) if !displaced.waker.will_wake(waker) => displaced.wake(),
+            Some(displaced) if !displaced.will_wake(waker) => displaced.wake(),
             Some(_) => {}
             None => self.rest().into_iter().for_each(Rest::sweep_if_grown),
         }
@@ -187,9 +227,11 @@ impl Rest {
             });
         let mut to_wake: Vec<_> = abandoned.into_values().map(|(waiter, _)| waiter).collect();
         for (waiter, asked_in) in kept.values_mut() {
-            if asked_in.is_none() && TaskId::of(&waiter.waker).is_none() {
+            if asked_in.is_none()
+                && waiter.waker.as_ref().is_some_and(|it| TaskId::of(it).is_none())
+            {
                 *asked_in = Some(turn);
-                to_wake.push(Waiter { waker: waiter.waker.clone(), task: waiter.task });
+                to_wake.push(waiter.clone());
             }
         }
         self.next_sweep.set(kept.len() + kept.len() / 2);

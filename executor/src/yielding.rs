@@ -5,9 +5,9 @@ use std::mem;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
-use crate::phase::{PassWait, Phase};
+use crate::phase::Phase;
 use crate::task::{self, BUDGET};
-use crate::waiters::Waiter;
+use crate::waiters::{PassWait, Waiter};
 
 /// How far past the end of the budget [`Cost::Check`] may go.
 const OVERDRAFT: i32 = -(1 << 11);

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use phaseloop_executor::driver::Clock;
+use phaseloop_executor::driver::{Clock, loop_local};
 
 use crate::monotonic;
 
@@ -14,8 +14,8 @@ pub(crate) enum Mode {
     Ahead(i64),
 }
 
-thread_local! {
-    pub(crate) static MODE: Cell<Mode> = const { Cell::new(Mode::Real) };
+loop_local! {
+    pub(crate) static MODE: Cell<Mode> = Cell::new(Mode::Real);
 }
 
 #[inline]

@@ -7,16 +7,16 @@
 //! An entry can be removed in any of these states.
 
 use std::cell::RefCell;
-use std::mem::ManuallyDrop;
+use std::mem;
 use std::rc::Rc;
 
-use phaseloop_executor::driver::{Clock, Wait, notify_host};
+use phaseloop_executor::driver::{Clock, Wait, loop_local, next_serial, notify_host, remove_from};
 use phaseloop_executor::inspect::RequestInfo;
 use phaseloop_executor::raw::{Request, Site, Waiter};
 use slab::Slab;
 
 use crate::clock::{MODE, Mode};
-use crate::wheel::{Item, Wheel};
+use crate::wheel::{Item, KEPT_CAPACITY, Wheel};
 use crate::{Instant, clock, monotonic};
 
 /// Waking costs a hundred times what firing a timer does. So when this many deadlines fall within
@@ -35,19 +35,18 @@ pub(crate) trait Expiring {
     fn fire(self: Rc<Self>);
 }
 
-thread_local! {
-    // No destructor, so that a `Loop` in another thread-local can be dropped in either order.
-    static QUEUE: ManuallyDrop<RefCell<Option<Queue>>> = const { ManuallyDrop::new(RefCell::new(None)) };
+loop_local! {
+    static QUEUE: RefCell<Option<Queue>> = RefCell::new(None);
 }
 
 /// Lends this thread's queue. `use_it` must not wake or drop anything of a user's.
 #[inline]
 pub(crate) fn with_queue<R>(use_it: impl FnOnce(&mut Queue) -> R) -> R {
-    QUEUE.with(|queue| use_it(queue.borrow_mut().as_mut().expect("a loop has a timer queue")))
+    QUEUE.with_borrow_mut(|queue| use_it(queue.as_mut().expect("a loop has a timer queue")))
 }
 
 pub(crate) fn replace_queue(new: Option<Queue>) -> Option<Queue> {
-    QUEUE.with(|queue| queue.replace(new))
+    QUEUE.replace(new)
 }
 
 pub(crate) struct Queue {
@@ -55,16 +54,24 @@ pub(crate) struct Queue {
     now: [Instant; 2],
     wheels: [Wheel; 2],
     entries: Slab<Entry>,
+    /// An entry that a sleep has left. The next is mostly armed at once, and fills it in place.
+    spare: Option<usize>,
     /// `(deadline, serial, slot)`, last to fire first.
     batch: Vec<(u64, u64, u32)>,
 }
 
-pub(crate) struct Entry {
+struct Entry {
     deadline: Instant,
     serial: u64,
     clock: Clock,
     stage: Stage,
-    pub(crate) target: Target,
+    label: Label,
+    site: Site,
+    /// A sleep's.
+    waiter: Option<Waiter>,
+    request: Option<Request>,
+    /// A handle's.
+    timer: Option<Rc<dyn Expiring>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -72,11 +79,6 @@ enum Stage {
     Waiting,
     InBatch,
     Fired,
-}
-
-pub(crate) enum Target {
-    Sleep { waiter: Option<Waiter>, kind: Label, site: Site, request: Option<Request> },
-    Timer(Rc<dyn Expiring>),
 }
 
 /// What firing an entry takes, once the queue is no longer borrowed.
@@ -91,6 +93,7 @@ impl Queue {
             now: [Instant::now_on(Clock::Real); 2],
             wheels: [Wheel::new(), Wheel::new()],
             entries: Slab::new(),
+            spare: None,
             batch: Vec::new(),
         }
     }
@@ -105,28 +108,78 @@ impl Queue {
         self.now[Clock::Loop as usize] = Instant(clock::reading_at(real.0));
     }
 
+    /// An entry that is not armed yet.
     #[inline]
-    pub(crate) fn arm(
-        &mut self,
-        clock: Clock,
-        deadline: Instant,
-        serial: u64,
-        target: Target,
-    ) -> usize {
-        let slot =
-            self.entries.insert(Entry { deadline, serial, clock, stage: Stage::Waiting, target });
-        self.wheels[clock as usize].insert(Item { deadline: on_wheel(deadline), id: slot as u32 });
-        notify_host();
+    pub(crate) fn insert(&mut self, label: Label, site: Site, request: Option<Request>) -> usize {
+        let slot = self.spare.take().unwrap_or_else(|| self.insert_blank(label, site));
+        let entry = &mut self.entries[slot];
+        (entry.label, entry.site) = (label, site);
+        if request.is_some() {
+            entry.request = request;
+        }
         slot
     }
 
-    #[inline]
-    pub(crate) fn remove(&mut self, slot: usize) -> Entry {
-        let entry = self.entries.remove(slot);
-        if entry.stage == Stage::Waiting {
+    fn insert_blank(&mut self, label: Label, site: Site) -> usize {
+        let (deadline, clock, stage) = (Instant::NEVER, Clock::Loop, Stage::Fired);
+        let (serial, waiter, request, timer) = Default::default();
+        self.entries.insert(Entry {
+            deadline,
+            serial,
+            clock,
+            stage,
+            label,
+            site,
+            waiter,
+            request,
+            timer,
+        })
+    }
+
+    /// Gives an entry a deadline, in place of any earlier one.
+    #[inline(always)]
+    pub(crate) fn arm(&mut self, slot: usize, clock: Clock, deadline: Instant, serial: u64) {
+        let entry = self.disarm(slot);
+        (entry.deadline, entry.serial) = (deadline, serial);
+        (entry.clock, entry.stage) = (clock, Stage::Waiting);
+        self.wheels[clock as usize].insert(Item { deadline: on_wheel(deadline), id: slot as u32 });
+        notify_host();
+    }
+
+    pub(crate) fn arm_timer(&mut self, timer: Rc<dyn Expiring>, site: Site, at: Instant) -> usize {
+        let slot = self.insert(&"Timer", site, None);
+        self.entries[slot].timer = Some(timer);
+        self.arm(slot, Clock::Loop, at, next_serial());
+        slot
+    }
+
+    #[inline(always)]
+    fn disarm(&mut self, slot: usize) -> &mut Entry {
+        let entry = &mut self.entries[slot];
+        if mem::replace(&mut entry.stage, Stage::Fired) == Stage::Waiting {
             self.wheels[entry.clock as usize].remove(slot as u32);
         }
         entry
+    }
+
+    /// Gives back the waiter, to be dropped once the queue is no longer borrowed.
+    #[inline]
+    pub(crate) fn remove(&mut self, slot: usize) -> Option<Waiter> {
+        let entry = self.disarm(slot);
+        // The timer is the caller.
+        (entry.request, entry.timer) = (None, None);
+        let waiter = entry.waiter.take();
+        // The lower is kept, so that it does not stop the table from shrinking.
+        if let Some(other) = self.spare.replace(slot) {
+            self.free(other.max(slot));
+            self.spare = Some(other.min(slot));
+        }
+        waiter
+    }
+
+    fn free(&mut self, slot: usize) {
+        remove_from(&mut self.entries, slot);
+        self.wheels.iter_mut().for_each(|wheel| wheel.limit_ids(self.entries.capacity()));
     }
 
     #[inline]
@@ -137,10 +190,12 @@ impl Queue {
     /// Gives back the waiter that this displaces.
     #[inline]
     pub(crate) fn set_waiter(&mut self, slot: usize, new: Waiter) -> Option<Waiter> {
-        match &mut self.entries[slot].target {
-            Target::Sleep { waiter, .. } => waiter.replace(new),
-            Target::Timer(_) => Some(new),
-        }
+        self.entries[slot].waiter.replace(new)
+    }
+
+    /// A sleep that had fired gave up its request.
+    pub(crate) fn set_request(&mut self, slot: usize, request: Option<Request>) {
+        self.entries[slot].request = request;
     }
 
     /// Whether a sleep that has not been armed can end at once: its deadline has passed, and it
@@ -149,6 +204,12 @@ impl Queue {
     pub(crate) fn is_already_over(&mut self, clock: Clock, deadline: Instant) -> bool {
         let is_far_off = MODE.get() == Mode::Real && deadline.0 > monotonic::upper_bound_on_now();
         !is_far_off && self.has_passed_alone(clock, deadline)
+    }
+
+    /// Likewise, for one that is moving from this entry.
+    pub(crate) fn is_over_without(&mut self, slot: usize, deadline: Instant) -> bool {
+        let clock = self.disarm(slot).clock;
+        self.is_already_over(clock, deadline)
     }
 
     fn has_passed_alone(&mut self, clock: Clock, deadline: Instant) -> bool {
@@ -206,7 +267,7 @@ impl Queue {
         for Item { deadline, id } in self.wheels.iter_mut().flat_map(Wheel::take_due) {
             let entry = &mut self.entries[id as usize];
             entry.stage = Stage::InBatch;
-            if let Target::Timer(timer) = &entry.target {
+            if let Some(timer) = &entry.timer {
                 timer.on_due();
             }
             self.batch.push((deadline, entry.serial, id));
@@ -217,7 +278,10 @@ impl Queue {
     /// The next entry of the batch that has not been removed meanwhile.
     pub(crate) fn next_due(&mut self) -> Option<Due> {
         loop {
-            let (_, _, slot) = self.batch.pop()?;
+            let Some((_, _, slot)) = self.batch.pop() else {
+                self.batch.shrink_to(KEPT_CAPACITY);
+                return None;
+            };
             // A slot that has been used again is waiting, since only `collect_due` says otherwise.
             let Some(entry) =
                 self.entries.get_mut(slot as usize).filter(|it| it.stage == Stage::InBatch)
@@ -225,9 +289,9 @@ impl Queue {
                 continue;
             };
             entry.stage = Stage::Fired;
-            return Some(match &mut entry.target {
-                Target::Sleep { waiter, request, .. } => Due::Sleep(waiter.take(), request.take()),
-                Target::Timer(timer) => Due::Timer(timer.clone()),
+            return Some(match &entry.timer {
+                None => Due::Sleep(entry.waiter.take(), entry.request.take()),
+                Some(timer) => Due::Timer(timer.clone()),
             });
         }
     }
@@ -242,14 +306,13 @@ impl Queue {
 
     /// The program's waiting sleeps. One that has a `Request` is listed through that.
     pub(crate) fn requests(&self) -> Vec<RequestInfo> {
-        let listed = |(slot, entry): (usize, &Entry)| match entry.target {
-            Target::Sleep { kind, site, request: None, .. }
-                if entry.clock == Clock::Loop && entry.stage != Stage::Fired =>
-            {
+        let listed = |(slot, entry): (usize, &Entry)| {
+            let is_a_tasks = entry.request.is_none() && entry.timer.is_none();
+            let Entry { serial: id, label: kind, site, clock, stage, .. } = *entry;
+            (is_a_tasks && clock == Clock::Loop && stage != Stage::Fired).then(|| {
                 let details = self.describe_deadline(slot);
-                Some(RequestInfo { id: entry.serial, kind, keeps_loop_alive: false, site, details })
-            }
-            _ => None,
+                RequestInfo { id, kind, keeps_loop_alive: false, site, details }
+            })
         };
         self.entries.iter().filter_map(listed).collect()
     }

@@ -2,14 +2,14 @@
 
 use std::panic::Location;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use phaseloop_executor::driver::{Clock, Key, next_serial};
 use phaseloop_executor::raw::{Cost, Request, Site, Waiter, expect_loop, spend};
 
 use crate::Instant;
-use crate::queue::{Label, Target, with_queue};
+use crate::queue::{Label, with_queue};
 
 /// Waits for `duration`, counted from this call, and never less.
 ///
@@ -105,19 +105,25 @@ impl Sleep {
             return this.stage = Stage::Unarmed { must_wait: false };
         };
         let slot = key.slot().unwrap_or_else(|cause| cause.panic());
-        let Target::Sleep { waiter, .. } = with_queue(|queue| queue.remove(slot)).target else {
-            unreachable!("a sleep keeps its slot");
-        };
-        this.arm(waiter, with_queue(|queue| queue.is_already_over(this.clock, deadline)));
+        let request = Request::unless_in_task(this.label, this.site);
+        with_queue(|queue| {
+            this.stage = Stage::Armed { key, is_over: queue.is_over_without(slot, deadline) };
+            queue.set_request(slot, request);
+            queue.arm(slot, this.clock, deadline, this.serial);
+        });
     }
 
     #[inline]
-    fn arm(&mut self, waiter: Option<Waiter>, is_over: bool) {
-        let (kind, site) = (self.label, self.site);
-        let target =
-            Target::Sleep { waiter, kind, site, request: Request::unless_in_task(kind, site) };
-        let slot = with_queue(|queue| queue.arm(self.clock, self.deadline, self.serial, target));
-        self.stage = Stage::Armed { key: Key::new(slot), is_over };
+    fn arm(&mut self, waker: &Waker) {
+        let (waiter, request) =
+            (Waiter::new(waker), Request::unless_in_task(self.label, self.site));
+        let slot = with_queue(|queue| {
+            let slot = queue.insert(self.label, self.site, request);
+            queue.set_waiter(slot, waiter);
+            queue.arm(slot, self.clock, self.deadline, self.serial);
+            slot
+        });
+        self.stage = Stage::Armed { key: Key::new(slot), is_over: false };
     }
 }
 
@@ -133,7 +139,7 @@ impl Future for Sleep {
                 let is_already_over = !must_wait
                     && with_queue(|queue| queue.is_already_over(this.clock, this.deadline));
                 if !is_already_over || spend(cx, Cost::Check).is_pending() {
-                    this.arm(Some(Waiter::new(cx.waker())), false);
+                    this.arm(cx.waker());
                     return Poll::Pending;
                 }
             }

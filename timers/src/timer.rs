@@ -6,10 +6,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use phaseloop_executor::Tick;
-use phaseloop_executor::driver::{Clock, next_serial};
 use phaseloop_executor::raw::{Cause, Drain, Handle, Kind, Link, handle_methods};
 
-use crate::queue::{Expiring, Target, with_queue};
+use crate::queue::{Expiring, with_queue};
 use crate::{Instant, turn_time};
 
 /// A handle that ticks in the timers phase, once or repeatedly: `uv_timer_t`.
@@ -93,8 +92,8 @@ impl Default for Timer {
 impl TimerState {
     fn arm(self: &Rc<Self>, deadline: Instant) {
         if self.link.is_open() {
-            let target = Target::Timer(self.clone());
-            let slot = with_queue(|queue| queue.arm(Clock::Loop, deadline, next_serial(), target));
+            let slot =
+                with_queue(|queue| queue.arm_timer(self.clone(), self.link.site(), deadline));
             self.slot.set(Some(slot));
             self.link.set_active(true);
         }

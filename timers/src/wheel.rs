@@ -13,7 +13,7 @@ const LEVELS: usize = u64::BITS.div_ceil(DIGIT_BITS) as usize;
 /// A bucket up to this size is searched for its true earliest deadline.
 const FEW: usize = 16;
 /// A bucket keeps this much room when it empties. What a burst took beyond that is given back.
-const KEPT_CAPACITY: usize = 64;
+pub(crate) const KEPT_CAPACITY: usize = 64;
 
 pub(crate) struct Wheel {
     cursor: u64,
@@ -106,6 +106,15 @@ impl Wheel {
         self.positions.resize(id as usize + 64, Position::default());
     }
 
+    /// Says that all its ids are below `limit`.
+    pub(crate) fn limit_ids(&mut self, limit: usize) {
+        if self.positions.len() > 2 * limit.max(KEPT_CAPACITY) {
+            self.positions.truncate(limit);
+            self.positions.shrink_to_fit();
+            self.due.shrink_to_fit();
+        }
+    }
+
     /// The id must be in the wheel.
     #[inline]
     pub(crate) fn remove(&mut self, id: u32) {
@@ -114,9 +123,10 @@ impl Wheel {
             Some(bucket) => &mut self.buckets[usize::from(bucket)].items,
             None => &mut self.due,
         };
-        items.swap_remove(index as usize);
-        if let Some(moved) = items.get(index as usize) {
-            self.positions[moved.id as usize].index = index;
+        let last = items.pop().expect("the id is in the wheel");
+        if let Some(gap) = items.get_mut(index as usize) {
+            *gap = last;
+            self.positions[last.id as usize].index = index;
         } else if let Some(bucket) = bucket.filter(|_| items.is_empty()) {
             self.vacate(bucket.into());
         }

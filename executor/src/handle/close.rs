@@ -26,28 +26,27 @@ pub(super) enum Entry {
 /// One poll of a task, or its cancelling, or what a turn does outside any task.
 type Moment = (u64, Option<(PollMark, bool)>);
 
-loop_local! { static QUEUE: RefCell<Vec<Entry>> = RefCell::new(Vec::new()); }
-loop_local! { static LAST_IN_ORDER: RefCell<Option<(Moment, Link)>> = RefCell::new(None); }
-
-thread_local! {
-    static IS_TEARING_DOWN: Cell<bool> = const { Cell::new(false) };
+loop_local! {
+    static QUEUE: RefCell<Vec<Entry>> = RefCell::new(Vec::new());
+    static LAST_IN_ORDER: RefCell<Option<(Moment, Link)>> = RefCell::new(None);
+    static IS_TEARING_DOWN: Cell<bool> = Cell::new(false);
     /// Is given each listed handle as its close finishes.
-    pub(crate) static CLOSE_HOOK: Cell<Option<fn(&Link)>> = const { Cell::new(None) };
+    pub(crate) static CLOSE_HOOK: Cell<Option<fn(&Link)>> = Cell::new(None);
 }
 
 pub(super) fn enqueue(entry: Entry) {
-    QUEUE.with(|queue| queue.borrow_mut().push(entry));
+    QUEUE.with_borrow_mut(|queue| queue.push(entry));
     notify_host();
 }
 
 #[inline]
 pub(crate) fn any_queued() -> bool {
-    QUEUE.with(|queue| !queue.borrow().is_empty())
+    QUEUE.with_borrow(|queue| !queue.is_empty())
 }
 
 /// The closing phase's entries, last in, first out.
 pub(crate) fn finish_queued() {
-    for entry in QUEUE.with(|queue| queue.take()).into_iter().rev() {
+    for entry in QUEUE.take().into_iter().rev() {
         match entry {
             Entry::Handle(link) => link.finish_close(),
             Entry::Waiter(waiter) => waiter.wake(),
@@ -63,7 +62,7 @@ pub(crate) fn begin_teardown() {
 }
 
 pub(super) fn clear() {
-    drop((QUEUE.with(|queue| queue.take()), LAST_IN_ORDER.with(|last| last.take())));
+    drop((QUEUE.take(), LAST_IN_ORDER.take()));
     IS_TEARING_DOWN.set(false);
 }
 
@@ -150,8 +149,7 @@ impl Link {
     fn keep_in_order(&self, drain: Task) {
         let is_cancelling = Task::current().is_some_and(|task| task.is_cancelled());
         let now = (phase::turn(), PollMark::now().map(|poll| (poll, is_cancelling)));
-        if let Some((then, last)) =
-            LAST_IN_ORDER.with(|last| last.replace(Some((now, self.clone()))))
+        if let Some((then, last)) = LAST_IN_ORDER.replace(Some((now, self.clone())))
             && then == now
             && last.life() == Life::Draining
         {

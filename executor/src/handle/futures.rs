@@ -10,8 +10,8 @@ use super::close::{self, Entry};
 use super::outcome::Outcome;
 use super::table;
 use crate::id::{Unreachable, next_serial};
-use crate::phase::{PassWait, Phase};
-use crate::waiters::Waiter;
+use crate::phase::Phase;
+use crate::waiters::{PassWait, Waiter};
 use crate::yielding::{Cost, spend};
 
 /// A value with an async destructor. Every handle has `close` as an inherent method too.

@@ -19,16 +19,18 @@ pub(crate) type Entries = BTreeMap<u64, Link>;
 #[derive(Default)]
 pub(super) struct Undelivered(RefCell<BTreeMap<u64, Option<Waiter>>>);
 
-loop_local! { static QUEUE: RefCell<Entries> = RefCell::new(BTreeMap::new()); }
+loop_local! {
+    static QUEUE: RefCell<Entries> = RefCell::new(BTreeMap::new());
+}
 
 #[inline]
 pub(crate) fn any() -> bool {
-    QUEUE.with(|queue| !queue.borrow().is_empty())
+    QUEUE.with_borrow(|queue| !queue.is_empty())
 }
 
 #[inline]
 pub(crate) fn take() -> Option<Entries> {
-    any().then(|| QUEUE.with(|queue| queue.take()))
+    any().then(|| QUEUE.take())
 }
 
 #[inline]
@@ -44,7 +46,7 @@ pub(crate) fn deliver(entries: Option<Entries>) {
 pub(super) fn withdraw(link: &Link) {
     if let Some(extras) = link.extras_if_any() {
         for ticket in extras.undelivered.0.borrow().keys() {
-            QUEUE.with(|queue| queue.borrow_mut().remove(ticket));
+            QUEUE.with_borrow_mut(|queue| queue.remove(ticket));
         }
     }
 }
@@ -65,7 +67,7 @@ impl Link {
             self.extras().undelivered.0.borrow_mut().insert(ticket, None);
         }
         if self.life() < Life::Queued {
-            QUEUE.with(|queue| queue.borrow_mut().insert(ticket, self.clone()));
+            QUEUE.with_borrow_mut(|queue| queue.insert(ticket, self.clone()));
             notify_host();
         }
         Deferred { handle: self.id(), ticket }

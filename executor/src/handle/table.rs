@@ -8,21 +8,21 @@ use slab::Slab;
 use super::{Kind, Link};
 use crate::error::contain;
 use crate::id::{HandleId, Key, Site, next_serial};
+use crate::local::remove_from;
 
 /// A slot has no kind only while the kind is being built.
 type Slot = (Link, Option<Rc<dyn Kind>>);
 
-loop_local! { static TABLE: RefCell<Slab<Slot>> = RefCell::new(Slab::new()); }
-
-thread_local! {
+loop_local! {
+    static TABLE: RefCell<Slab<Slot>> = RefCell::new(Slab::new());
     /// How many handles are active and referenced, or draining.
-    pub(super) static HOLDING: Cell<usize> = const { Cell::new(0) };
+    pub(super) static HOLDING: Cell<usize> = Cell::new(0);
     /// How many more would be, if the tasks that waited on them have not given up.
-    pub(super) static WAITED_ON: Cell<usize> = const { Cell::new(0) };
+    pub(super) static WAITED_ON: Cell<usize> = Cell::new(0);
     /// Of those that are listed.
-    pub(crate) static OPENED: Cell<u64> = const { Cell::new(0) };
-    pub(crate) static CLOSED: Cell<u64> = const { Cell::new(0) };
-    static OPENING_INTERNAL: Cell<bool> = const { Cell::new(false) };
+    pub(crate) static OPENED: Cell<u64> = Cell::new(0);
+    pub(crate) static CLOSED: Cell<u64> = Cell::new(0);
+    static OPENING_INTERNAL: Cell<bool> = Cell::new(false);
 }
 
 /// Makes the handles that `open` opens parts of another: unlisted, and unreferenced.
@@ -40,25 +40,25 @@ pub fn internal<R>(open: impl FnOnce() -> R) -> R {
 #[track_caller]
 pub(super) fn open<K: Kind>(name: &'static str, site: Site, build: impl FnOnce(Link) -> K) -> Link {
     let (slot, is_listed) =
-        (TABLE.with(|table| table.borrow().vacant_key()), !OPENING_INTERNAL.get());
+        (TABLE.with_borrow(|table| table.vacant_key()), !OPENING_INTERNAL.get());
     let link =
         Link::new(HandleId { key: Key::new(slot), serial: next_serial() }, name, site, is_listed);
-    TABLE.with(|table| table.borrow_mut().insert((link.clone(), None)));
+    TABLE.with_borrow_mut(|table| table.insert((link.clone(), None)));
     OPENED.set(OPENED.get() + u64::from(is_listed));
     let kind = Rc::new(build(link.clone()));
-    TABLE.with(|table| table.borrow_mut()[slot].1 = Some(kind));
+    TABLE.with_borrow_mut(|table| table[slot].1 = Some(kind));
     link
 }
 
 pub(super) fn remove(slot: usize) {
-    let removed = TABLE.with(|table| table.borrow_mut().remove(slot));
+    let removed = TABLE.with_borrow_mut(|table| remove_from(table, slot));
     contain(|| drop(removed));
 }
 
 #[inline]
 fn look_up<R>(id: HandleId, take: impl FnOnce(&Slot) -> R) -> Option<R> {
     let slot = id.key.is_local().then(|| id.key.slot_anywhere())?;
-    TABLE.with(|table| table.borrow().get(slot).filter(|(link, _)| link.id() == id).map(take))
+    TABLE.with_borrow(|table| table.get(slot).filter(|(link, _)| link.id() == id).map(take))
 }
 
 /// The handle, if it is still in this thread's loop.
@@ -74,20 +74,20 @@ pub(super) fn kind(id: HandleId) -> Option<Rc<dyn Kind>> {
 
 pub(crate) fn any_holds_the_loop() -> bool {
     let any_still_waited_on =
-        || TABLE.with(|table| table.borrow().iter().any(|(_, (link, _))| link.holds_the_loop()));
+        || TABLE.with_borrow(|table| table.iter().any(|(_, (link, _))| link.holds_the_loop()));
     HOLDING.get() > 0 || WAITED_ON.get() > 0 && any_still_waited_on()
 }
 
 /// Every handle, oldest first.
 pub(crate) fn all() -> Vec<Link> {
     let mut links: Vec<_> =
-        TABLE.with(|table| table.borrow().iter().map(|(_, it)| it.0.clone()).collect());
+        TABLE.with_borrow(|table| table.iter().map(|(_, it)| it.0.clone()).collect());
     links.sort_by_key(Link::id);
     links
 }
 
 pub(super) fn clear() {
-    TABLE.with(|table| table.take()).into_iter().for_each(|slot| contain(|| drop(slot)));
+    TABLE.take().into_iter().for_each(|slot| contain(|| drop(slot)));
     HOLDING.set(0);
     WAITED_ON.set(0);
     OPENED.set(0);

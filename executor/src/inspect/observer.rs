@@ -18,9 +18,11 @@ use crate::turn::{self, SPAN_HOOK, Span, TURN_HOOK};
 
 type SlowPollHook = (Duration, Rc<dyn Fn(&SlowPoll)>);
 
-loop_local! { static STOPWATCH: RefCell<Option<Box<Stopwatch>>> = RefCell::new(None); }
-loop_local! { static SLOW_POLL: RefCell<Option<SlowPollHook>> = RefCell::new(None); }
-loop_local! { static RECORDINGS: RefCell<Vec<Weak<Recording>>> = RefCell::new(Vec::new()); }
+loop_local! {
+    static STOPWATCH: RefCell<Option<Box<Stopwatch>>> = RefCell::new(None);
+    static SLOW_POLL: RefCell<Option<SlowPollHook>> = RefCell::new(None);
+    static RECORDINGS: RefCell<Vec<Weak<Recording>>> = RefCell::new(Vec::new());
+}
 
 #[derive(Default)]
 struct Stopwatch {
@@ -68,7 +70,7 @@ pub fn set_timing(on: bool) {
     if on != timing().is_some() {
         let this_run_began = turn::is_running().then(Instant::now);
         let fresh = on.then(|| Box::new(Stopwatch { this_run_began, ..Stopwatch::default() }));
-        STOPWATCH.with(|watch| watch.replace(fresh));
+        STOPWATCH.replace(fresh);
         update_hooks();
     }
 }
@@ -82,24 +84,24 @@ pub fn set_timing(on: bool) {
 #[track_caller]
 pub fn on_slow_poll(threshold: Duration, hook: impl Fn(&SlowPoll) + 'static) {
     expect_loop();
-    drop(SLOW_POLL.with(|slot| slot.replace(Some((threshold, Rc::new(hook))))));
+    drop(SLOW_POLL.replace(Some((threshold, Rc::new(hook)))));
     update_hooks();
 }
 
 pub(super) fn record_into(recording: &Rc<Recording>) {
-    RECORDINGS.with(|all| all.borrow_mut().push(Rc::downgrade(recording)));
+    RECORDINGS.with_borrow_mut(|all| all.push(Rc::downgrade(recording)));
     update_hooks();
 }
 
 fn wants_events() -> bool {
-    RECORDINGS.with(|all| !all.borrow().is_empty()) || has_subscriber()
+    RECORDINGS.with_borrow(|all| !all.is_empty()) || has_subscriber()
 }
 
 /// Installs the hooks that somebody needs, and no others.
 pub(super) fn update_hooks() {
-    RECORDINGS.with(|all| all.borrow_mut().retain(|it| it.upgrade().is_some_and(|it| it.is_on())));
+    RECORDINGS.with_borrow_mut(|all| all.retain(|it| it.upgrade().is_some_and(|it| it.is_on())));
     let wants_events = wants_events();
-    let times_polls = wants_events || SLOW_POLL.with(|hook| hook.borrow().is_some());
+    let times_polls = wants_events || SLOW_POLL.with_borrow(|hook| hook.is_some());
     SPAN_HOOK.set((wants_events || with_stopwatch(|_| ()).is_some()).then_some(span_ended));
     CLOSE_HOOK.set(wants_events.then_some(closed));
     task::set_poll_hook(times_polls.then_some(poll_ended));
@@ -108,8 +110,8 @@ pub(super) fn update_hooks() {
 }
 
 pub(crate) fn clear() {
-    STOPWATCH.with(|watch| watch.take());
-    contain(|| drop((RECORDINGS.with(|all| all.take()), SLOW_POLL.with(|hook| hook.take()))));
+    STOPWATCH.take();
+    contain(|| drop((RECORDINGS.take(), SLOW_POLL.take())));
     update_hooks();
 }
 
@@ -147,7 +149,7 @@ fn poll_ended(task: &Task, began: Instant) {
     if task.role() != Role::Internal {
         emit(began, took, || Activity::Poll(TaskInfo::of(task)));
     }
-    let hook = SLOW_POLL.with(|hook| hook.borrow().clone());
+    let hook = SLOW_POLL.with_borrow(|hook| hook.clone());
     if let Some((_, hook)) = hook.filter(|(threshold, _)| took >= *threshold) {
         contain(|| hook(&SlowPoll { task: TaskInfo::of(task), phase: Phase::current(), took }));
     }
@@ -167,12 +169,12 @@ fn emit(start: Instant, duration: Duration, activity: impl FnOnce() -> Activity)
         let event = Event { start, duration, turn: phase::turn(), phase, activity };
         event.send_to_subscriber();
         let record = |recording: Rc<Recording>| recording.push(event.clone());
-        RECORDINGS.with(|all| all.borrow().iter().filter_map(Weak::upgrade).for_each(record));
+        RECORDINGS.with_borrow(|all| all.iter().filter_map(Weak::upgrade).for_each(record));
     }
 }
 
 fn with_stopwatch<R>(use_it: impl FnOnce(&mut Stopwatch) -> R) -> Option<R> {
-    STOPWATCH.with(|watch| watch.borrow_mut().as_deref_mut().map(use_it))
+    STOPWATCH.with_borrow_mut(|watch| watch.as_deref_mut().map(use_it))
 }
 
 pub(super) fn time_in(phase_index: usize) -> Duration {

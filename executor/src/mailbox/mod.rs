@@ -20,12 +20,9 @@ pub(crate) const SLOT_BITS: u32 = 28;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct LoopId(pub(crate) u64);
 
-thread_local! {
-    static THIS_LOOP: Cell<LoopId> = const { Cell::new(LoopId::NONE) };
-    static HOST_IS_WAITING: Cell<bool> = const { Cell::new(false) };
-}
-
 loop_local! {
+    static THIS_LOOP: Cell<LoopId> = Cell::new(LoopId::NONE);
+    static HOST_IS_WAITING: Cell<bool> = Cell::new(false);
     static MAILBOX: RefCell<Option<Arc<Mailbox>>> = RefCell::new(None);
 }
 
@@ -48,7 +45,7 @@ impl LoopId {
 pub(crate) fn open(notifier: Waker) -> io::Result<()> {
     let mailbox = Arc::new(Mailbox::new(notifier));
     THIS_LOOP.set(registry().register(mailbox.clone())?);
-    MAILBOX.with(|slot| slot.replace(Some(mailbox)));
+    MAILBOX.replace(Some(mailbox));
     Ok(())
 }
 
@@ -56,7 +53,7 @@ pub(crate) fn open(notifier: Waker) -> io::Result<()> {
 pub(crate) fn close() {
     HOST_IS_WAITING.set(false);
     registry().deregister(THIS_LOOP.replace(LoopId::NONE));
-    drop(MAILBOX.with(|mailbox| mailbox.take()));
+    drop(MAILBOX.take());
 }
 
 /// Lends this loop's mailbox. The borrow is shared, and only `close` wants it exclusively.

@@ -62,7 +62,6 @@ impl Registry {
         }
     }
 
-    #[inline(never)]
     pub(crate) fn wake(&self, loop_tag: u16, slot: u32, generation: u32) {
         if let Some((_, mailbox)) = unpoisoned(self.0.read()).by_tag.get(&loop_tag) {
             mailbox.post(Message::Wake { slot, generation });

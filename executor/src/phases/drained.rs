@@ -17,17 +17,17 @@ loop_local! {
 /// How many referenced tasks wait here, and so do not count as keeping the loop alive.
 #[inline]
 pub(crate) fn waiting_tasks() -> usize {
-    if WAITERS.with(|waiters| waiters.borrow().is_empty()) {
+    if WAITERS.with_borrow(|waiters| waiters.is_empty()) {
         return 0;
     }
     let ids: BTreeSet<_> =
-        WAITERS.with(|waiters| waiters.borrow().values().map(Waiter::task).collect());
+        WAITERS.with_borrow(|waiters| waiters.values().map(Waiter::task).collect());
     let tasks = ids.into_iter().filter_map(Task::find);
     tasks.filter(|task| task.is_referenced() && !task.is_done() && !task.is_queued()).count()
 }
 
 pub(crate) fn take() -> impl Iterator<Item = Waiter> {
-    WAITERS.with(|waiters| waiters.take()).into_values()
+    WAITERS.take().into_values()
 }
 
 pub(super) fn clear() {
@@ -65,11 +65,11 @@ impl Future for Drained {
         let (home, ticket) =
             *self.ticket.get_or_insert_with(|| (Key::of_this_loop(), next_serial()));
         home.slot().unwrap_or_else(|cause| cause.panic());
-        if !is_new && !WAITERS.with(|waiters| waiters.borrow().contains_key(&ticket)) {
+        if !is_new && !WAITERS.with_borrow(|waiters| waiters.contains_key(&ticket)) {
             return Poll::Ready(());
         }
         let waiter = Waiter::new(cx.waker());
-        drop(WAITERS.with(|waiters| waiters.borrow_mut().insert(ticket, waiter)));
+        drop(WAITERS.with_borrow_mut(|waiters| waiters.insert(ticket, waiter)));
         if is_new {
             // Another poll shows which of the task's waits still stand. See `PollMark`.
             cx.waker().wake_by_ref();
@@ -81,9 +81,7 @@ impl Future for Drained {
 impl Drop for Drained {
     fn drop(&mut self) {
         if let Some((home, ticket)) = self.ticket {
-            home.on_loop(move |_| {
-                drop(WAITERS.with(|waiters| waiters.borrow_mut().remove(&ticket)))
-            });
+            home.on_loop(move |_| drop(WAITERS.with_borrow_mut(|waiters| waiters.remove(&ticket))));
         }
     }
 }

@@ -7,15 +7,14 @@ use std::task::{Context, Poll};
 
 use crate::id::{Site, expect_loop};
 use crate::mailbox::notify_host;
-use crate::phase::{PassWait, Phase};
+use crate::phase::Phase;
 use crate::request::Request;
-use crate::waiters::Waiter;
+use crate::waiters::{PassWait, Waiter};
 
-loop_local! { static WAITERS: [RefCell<Vec<Waiter>>; 7] = [const { RefCell::new(Vec::new()) }; 7]; }
-
-thread_local! {
+loop_local! {
+    static WAITERS: [RefCell<Vec<Waiter>>; 7] = [const { RefCell::new(Vec::new()) }; 7];
     /// A bit for each phase that has any.
-    static AWAITED: Cell<u8> = const { Cell::new(0) };
+    static AWAITED: Cell<u8> = Cell::new(0);
 }
 
 #[inline]

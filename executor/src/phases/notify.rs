@@ -15,12 +15,9 @@ use crate::task;
 loop_local! {
     /// The handles that have been sent to, in order of creation.
     static SENT: RefCell<BTreeMap<u64, Link>> = RefCell::new(BTreeMap::new());
-}
-
-thread_local! {
     /// Whether any has been sent to since the last pass began. Like libuv's eventfd, this keeps one
     /// poll from waiting even if that handle has since ticked or closed.
-    static ANY_SENT: Cell<bool> = const { Cell::new(false) };
+    static ANY_SENT: Cell<bool> = Cell::new(false);
 }
 
 pub(crate) fn any_sent() -> bool {
@@ -30,13 +27,13 @@ pub(crate) fn any_sent() -> bool {
 /// A send to a later handle is delivered in this pass, and one to an earlier handle in the next.
 #[inline]
 pub(crate) fn tick() {
-    if !ANY_SENT.take() {
+    if !ANY_SENT.replace(false) {
         return;
     }
     let (mut cursor, newest) = (0, next_serial());
     let take_first_after = |cursor| {
         let serial = SENT.with(|sent| Some(*sent.borrow().range(cursor + 1..).next()?.0))?;
-        SENT.with(|sent| sent.borrow_mut().remove(&serial))
+        SENT.with_borrow_mut(|sent| sent.remove(&serial))
     };
     while cursor < newest
         && let Some(link) = take_first_after(cursor)
@@ -48,7 +45,7 @@ pub(crate) fn tick() {
 }
 
 pub(super) fn clear() {
-    drop((SENT.with(|sent| sent.take()), ANY_SENT.take()));
+    drop((SENT.take(), ANY_SENT.replace(false)));
 }
 
 /// What a handle's senders share.
@@ -70,7 +67,7 @@ impl Deliver for Shared {
 impl Shared {
     fn mark(&self) {
         if let Some(link) = table::find(self.handle).filter(Link::is_open)
-            && SENT.with(|sent| sent.borrow_mut().insert(self.handle.serial, link)).is_none()
+            && SENT.with_borrow_mut(|sent| sent.insert(self.handle.serial, link)).is_none()
         {
             ANY_SENT.set(true);
             notify_host();
@@ -127,7 +124,7 @@ impl Default for Notify {
 
 impl Kind for Receiver {
     fn close(self: Rc<Self>, _: Cause) -> Drain {
-        SENT.with(|sent| sent.borrow_mut().remove(&self.0.id().serial));
+        SENT.with_borrow_mut(|sent| sent.remove(&self.0.id().serial));
         Drain::DONE
     }
 }

@@ -16,7 +16,9 @@ use crate::task;
 /// A phase's active watchers, by the serial number of their start.
 type Started = BTreeMap<u64, Link>;
 
-loop_local! { static STARTED: [RefCell<Started>; 7] = [const { RefCell::new(BTreeMap::new()) }; 7]; }
+loop_local! {
+    static STARTED: [RefCell<Started>; 7] = [const { RefCell::new(BTreeMap::new()) }; 7];
+}
 
 #[inline]
 fn with_started<R>(phase: Phase, use_them: impl FnOnce(&mut Started) -> R) -> R {

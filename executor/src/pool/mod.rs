@@ -19,7 +19,9 @@ struct Pool {
     lookups: Lane<Work>,
 }
 
-loop_local! { static POOL: RefCell<Option<Pool>> = RefCell::new(None); }
+loop_local! {
+    static POOL: RefCell<Option<Pool>> = RefCell::new(None);
+}
 
 /// Each argument is the most threads that a lane may use.
 pub(crate) fn install(blocking: usize, files: usize, lookups: usize) {
@@ -28,11 +30,11 @@ pub(crate) fn install(blocking: usize, files: usize, lookups: usize) {
         files: Lane::new("phaseloop-files", files),
         lookups: Lane::new("phaseloop-lookups", lookups),
     };
-    POOL.with(|slot| slot.replace(Some(pool)));
+    POOL.replace(Some(pool));
 }
 
 pub(crate) fn clear() {
-    drop(POOL.with(|pool| pool.take()));
+    drop(POOL.take());
 }
 
 pub(crate) fn blocking_threads() -> usize {

@@ -8,10 +8,11 @@
 //! - A chunk's `memory`, if it has any, came from the global allocator with the layout `CHUNK`.
 //! - The blocks below `fresh` lie inside it, and each has been handed out since the chunk was last cut.
 //! - A chunk keeps its memory and its block size for as long as any of its blocks is in use.
+//! - No function here calls another while it has the arena, nor any code of a user's.
 #![allow(unsafe_code)]
 
 use std::alloc::{self, Layout};
-use std::cell::RefCell;
+use std::cell::UnsafeCell;
 use std::ptr::NonNull;
 
 use crate::id::SLOT_MASK;
@@ -48,15 +49,20 @@ struct Chunk {
 }
 
 loop_local! {
-    static ARENA: RefCell<Arena> = RefCell::new(Arena::EMPTY);
+    static ARENA: UnsafeCell<Arena> = UnsafeCell::new(Arena::EMPTY);
+}
+
+#[inline(always)]
+fn with_arena<R>(use_it: impl FnOnce(&mut Arena) -> R) -> R {
+    // SAFETY: it is this thread's, and by the invariants these calls do not nest.
+    ARENA.with(|arena| use_it(unsafe { &mut *arena.get() }))
 }
 
 /// A block of `size` bytes, a multiple of [`ALIGN`], and its slot.
 #[inline]
 pub(super) fn allocate(size: usize) -> (u32, NonNull<u8>) {
     assert!((32..=LARGEST_BLOCK).contains(&size) && size.is_multiple_of(ALIGN));
-    ARENA.with(|arena| {
-        let mut arena = arena.borrow_mut();
+    with_arena(|arena| {
         loop {
             let number = arena.current[size / ALIGN];
             if let Some(chunk) = arena.chunks.get_mut(number as usize)
@@ -77,8 +83,8 @@ pub(super) fn allocate(size: usize) -> (u32, NonNull<u8>) {
 /// The slot is in use, and its block is not used again.
 #[inline]
 pub(super) unsafe fn free(slot: u32) {
-    ARENA.with(|arena| {
-        let (mut arena, number) = (arena.borrow_mut(), slot >> INDEX_BITS);
+    with_arena(|arena| {
+        let number = slot >> INDEX_BITS;
         let chunk = &mut arena.chunks[number as usize];
         chunk.vacant.push((slot % (1 << INDEX_BITS)) as u16);
         let (size, vacant) = (chunk.block_size as usize, chunk.vacant.len());
@@ -92,12 +98,21 @@ pub(super) unsafe fn free(slot: u32) {
 /// The block at `slot`, if it has been handed out. It may have been freed since.
 #[inline]
 pub(super) fn block_at(slot: usize) -> Option<NonNull<u8>> {
-    ARENA.with(|arena| {
-        let (arena, index) = (arena.borrow(), slot % (1 << INDEX_BITS));
+    with_arena(|arena| {
+        let index = slot % (1 << INDEX_BITS);
         let chunk = arena.chunks.get(slot >> INDEX_BITS).filter(|it| index < it.fresh.into())?;
         // SAFETY: the block is below `fresh`, and so inside the chunk's memory.
         Some(unsafe { chunk.memory.unwrap_unchecked().add(index * chunk.block_size as usize) })
     })
+}
+
+/// # Safety
+///
+/// The slot is in use.
+#[inline]
+pub(super) unsafe fn block_in_use(slot: usize) -> NonNull<u8> {
+    // SAFETY: a slot that is in use has been handed out.
+    unsafe { block_at(slot).unwrap_unchecked() }
 }
 
 /// Every slot that has a block.
@@ -105,13 +120,12 @@ pub(super) fn slots() -> Vec<usize> {
     let of_chunk = |(number, chunk): (usize, &Chunk)| {
         (0..chunk.fresh.into()).map(move |index: usize| number << INDEX_BITS | index)
     };
-    ARENA.with(|arena| arena.borrow().chunks.iter().enumerate().flat_map(of_chunk).collect())
+    with_arena(|arena| arena.chunks.iter().enumerate().flat_map(of_chunk).collect())
 }
 
 /// Frees all that is not in use. What is has been leaked, or is held outside the loop.
 pub(super) fn clear() {
-    ARENA.with(|arena| {
-        let mut arena = arena.borrow_mut();
+    with_arena(|arena| {
         (arena.current, arena.spare) = ([NONE; SIZES], Vec::new());
         let is_empty = |chunk: &Chunk| chunk.vacant.len() == chunk.fresh.into();
         arena.chunks.iter_mut().filter(|chunk| is_empty(chunk)).for_each(Chunk::free_memory);

@@ -5,7 +5,7 @@
 //!
 //! - A [`Task`] is a counted pointer, like `Rc`. It is not `Send`, and wakers hold ids, so only the
 //!   loop's thread ever touches a block. The block is freed with the last pointer.
-//! - Every block that the arena has handed out starts with a `Prefix`, whose `pointers` is 0 once the
+//! - Every block that the arena has handed out starts with a `Prefix`, which is not `LISTED` once the
 //!   block has been freed.
 //! - `contents` says what the payload holds, and only this module changes it. It is `Busy` while a
 //!   user's code has the future, which makes every re-entrant operation on the payload do nothing.
@@ -23,7 +23,7 @@ use std::ptr::NonNull;
 use std::task::{Context, Poll};
 
 use super::arena::{self, ALIGN, LARGEST_BLOCK};
-use super::header::Header;
+use super::header::{Header, LISTED};
 use crate::error::{Panic, contain};
 use crate::id::Site;
 
@@ -175,13 +175,26 @@ impl Task {
         Self(block.cast())
     }
 
-    /// The task that has this slot now.
+    /// The task in this slot, if it is in the loop's table and `is_wanted` says so.
+    #[inline(always)]
+    pub(super) fn listed_at(
+        slot: usize,
+        is_wanted: impl FnOnce(&Header<Private>) -> bool,
+    ) -> Option<Self> {
+        // It is only looked at, unless it is listed and so in use.
+        let task = ManuallyDrop::new(Self(arena::block_at(slot)?.cast()));
+        (task.has(LISTED) && is_wanted(&task)).then(|| Self::clone(&task))
+    }
+
+    /// The table's own pointer to the task in this slot.
+    ///
+    /// # Safety
+    ///
+    /// The task is listed, and stays so for as long as the result is used.
     #[inline]
-    pub(super) fn at(slot: usize) -> Option<Self> {
-        let prefix = arena::block_at(slot)?.cast::<Prefix>();
-        // SAFETY: by the invariants, this field is valid even in a block that has been freed.
-        let is_in_use = unsafe { (*prefix.as_ptr()).header.private.pointers.get() } > 0;
-        is_in_use.then(|| Self::clone(&ManuallyDrop::new(Self(prefix))))
+    pub(super) unsafe fn borrow_listed(slot: usize) -> ManuallyDrop<Self> {
+        // SAFETY: the table's pointer keeps the slot in use.
+        ManuallyDrop::new(Self(unsafe { arena::block_in_use(slot) }.cast()))
     }
 
     #[inline]
@@ -244,36 +257,57 @@ impl Task {
     /// Gives the loop's table a pointer, which stays counted until [`unlist`](Self::unlist).
     #[inline]
     pub(super) fn list(&self) {
-        if !self.replace_flag(super::header::LISTED, true) {
+        if !self.replace_flag(LISTED, true) {
             mem::forget(self.clone());
         }
     }
 
     #[inline]
     pub(super) fn unlist(&self) {
-        if self.replace_flag(super::header::LISTED, false) {
+        if self.replace_flag(LISTED, false) {
             self.private.pointers.update(|count| count - 1);
         }
     }
 
+    /// Frees a task that only the table points to and that holds nothing, and otherwise is false.
+    ///
+    /// # Safety
+    ///
+    /// If it is true, `self` is not used again.
+    #[inline]
+    pub(super) unsafe fn free_if_spent(&self) -> bool {
+        let is_spent = self.private.pointers.get() == 1 && self.is_done() && self.holds_nothing();
+        if is_spent {
+            self.replace_flag(LISTED, false);
+            // SAFETY: that was the last pointer, and nothing in the block owns anything.
+            unsafe { arena::free(self.slot) };
+        }
+        is_spent
+    }
+
+    #[inline]
+    fn holds_nothing(&self) -> bool {
+        self.private.contents.get() == Contents::Nothing
+            && !self.has_extras()
+            && self.vtable().boxed.is_none()
+    }
+
     #[inline(never)]
     fn free(&mut self) {
-        let boxed = self.vtable().boxed;
-        if self.private.contents.get() != Contents::Nothing || self.has_extras() || boxed.is_some()
-        {
-            self.drop_contents(boxed);
+        if !self.holds_nothing() {
+            self.drop_contents();
         }
         // SAFETY: this was the last pointer, and nothing in the block owns anything any more.
         unsafe { arena::free(self.slot) };
     }
 
     #[cold]
-    fn drop_contents(&mut self, boxed: Option<Layout>) {
+    fn drop_contents(&mut self) {
         contain(|| drop(self.empty()));
         // SAFETY: this is the last pointer, so nobody else can see the header.
         let extras = unsafe { self.0.as_mut().header.extras.take() };
         drop(extras);
-        if let Some(layout) = boxed.filter(|layout| layout.size() > 0) {
+        if let Some(layout) = self.vtable().boxed.filter(|layout| layout.size() > 0) {
             // SAFETY: it was a box with this layout, and is vacant.
             unsafe { alloc::dealloc(self.payload(false).as_ptr(), layout) };
         }

@@ -56,10 +56,9 @@ pub(super) const JOINABLE: u8 = 4;
 pub(super) const CANCELLED: u8 = 8;
 /// Its future has been dropped.
 pub(super) const DONE: u8 = 16;
-/// It is in the ready queue, and has not run since it joined.
-pub(super) const READY: u8 = 32;
-/// Likewise, in the queue of those that are carried over.
-pub(super) const CARRIED_OVER: u8 = 64;
+/// A bit for each of the scheduler's two queues: it is there, and has not run since it joined.
+pub(super) const QUEUES: [u8; 2] = [32, 64];
+pub(super) const QUEUED: u8 = QUEUES[0] | QUEUES[1];
 
 pub(super) const NO_JOINER: u32 = u32::MAX;
 
@@ -136,7 +135,7 @@ impl<P> Header<P> {
     }
 
     pub(crate) fn is_queued(&self) -> bool {
-        self.has(READY | CARRIED_OVER)
+        self.has(QUEUED)
     }
 
     #[inline]

@@ -6,13 +6,14 @@
 //! - That task keeps its slot until the `Join` is dropped, and loop numbers are never reused. So
 //!   whenever the key resolves, it resolves to that task, on the thread that spawned it.
 //! - The output is read only there, so a `Join` is as `Send` and `Sync` as a `T`.
+#![allow(unsafe_code)]
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 
 use super::header::NO_JOINER;
 use super::{JoinError, Role, Task, TaskId};
@@ -28,7 +29,7 @@ loop_local! {
 }
 
 pub(super) fn clear() {
-    drop(RESERVED.with(|reserved| reserved.take()));
+    drop(RESERVED.take());
 }
 
 /// The right to a task's output, in one word. Dropping it detaches the task.
@@ -63,43 +64,57 @@ impl<T> Join<T> {
     }
 
     #[inline]
-    #[allow(unsafe_code)]
     pub(crate) fn poll(&mut self, cx: &Context<'_>) -> Poll<Result<T, JoinError>> {
-        let task = self.task().map_err(JoinError::unreachable)?;
+        // SAFETY: by the invariants, it is listed for as long as `self` exists.
+        let task =
+            unsafe { Task::borrow_listed(self.key().slot().map_err(JoinError::unreachable)?) };
         if task.is_done() {
             // SAFETY: by the invariants above, this task's output is a `T`.
             let output = unsafe { task.take_output() };
             return Poll::Ready(output.ok_or_else(|| JoinError::ended(&task)));
         }
-        let joiner = TaskId::of(cx.waker()).filter(|id| id.loop_tag() == LoopId::current().tag());
-        task.joiner.set(joiner.map_or(NO_JOINER, |id| id.slot() as u32));
-        if joiner.is_none() || task.has_extras() {
-            drop(task.extras().joiner.replace(joiner.is_none().then(|| cx.waker().clone())));
-        }
+        set_joiner(&task, cx.waker());
         Poll::Pending
+    }
+}
+
+fn set_joiner(task: &Task, waker: &Waker) {
+    let joiner = TaskId::of(waker).filter(|id| id.loop_tag() == LoopId::current().tag());
+    task.joiner.set(joiner.map_or(NO_JOINER, |id| id.slot() as u32));
+    if joiner.is_none() || task.has_extras() {
+        drop(task.extras().joiner.replace(joiner.is_none().then(|| waker.clone())));
     }
 }
 
 #[inline]
 fn task_at(slot: usize) -> Task {
-    Task::at(slot).expect("a task keeps its slot for its handle")
+    Task::listed_at(slot, |_| true).expect("a task keeps its slot for its handle")
 }
 
 impl<T> Drop for Join<T> {
     #[inline]
     fn drop(&mut self) {
-        let key = self.key();
-        if *self.0.get_mut() != key.0 && key.is_local() {
-            reserve(key);
+        // With an abort in the mail, this is no loop's key.
+        let key = Key(*self.0.get_mut());
+        // SAFETY: by the invariants, it has been listed until now.
+        if !(key.is_local() && unsafe { Task::borrow_listed(key.slot_anywhere()).free_if_spent() })
+        {
+            detach(self.key(), key != self.key());
         }
-        key.on_loop(|slot| task_at(slot).detach());
     }
+}
+
+fn detach(key: Key, abort_is_in_the_mail: bool) {
+    if abort_is_in_the_mail && key.is_local() {
+        reserve(key);
+    }
+    key.on_loop(|slot| task_at(slot).detach());
 }
 
 #[cold]
 fn reserve(key: Key) {
-    RESERVED.with(|reserved| reserved.borrow_mut().push_back(task_at(key.slot_anywhere())));
-    let release = || drop(RESERVED.with(|reserved| reserved.borrow_mut().pop_front()));
+    RESERVED.with_borrow_mut(|reserved| reserved.push_back(task_at(key.slot_anywhere())));
+    let release = || drop(RESERVED.with_borrow_mut(|reserved| reserved.pop_front()));
     key.post(Message::Call(Box::new(release)));
 }
 

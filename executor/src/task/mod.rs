@@ -5,6 +5,7 @@ mod cell;
 mod error;
 mod header;
 mod join;
+mod queue;
 mod scheduler;
 mod waker;
 

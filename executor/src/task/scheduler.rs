@@ -6,14 +6,12 @@
 //! the other is skipped.
 
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
 use std::task::{Context, Poll};
 use std::time::Instant;
 
 use super::cell::Ended;
-use super::header::{
-    CANCELLED, CARRIED_OVER, DONE, JOINABLE, LISTED, NO_JOINER, READY, REFERENCED,
-};
+use super::header::{CANCELLED, DONE, JOINABLE, NO_JOINER, QUEUED, QUEUES, REFERENCED};
+use super::queue::Queue;
 use super::{Role, Task, TaskId, arena};
 use crate::error::{LoopErrorKind, Reporter, contain, panic_to_error};
 use crate::id::HandleId;
@@ -24,21 +22,18 @@ use crate::{flush, phase};
 const CHAIN_LIMIT: usize = 256;
 /// What one poll may spend: enough for 128 system calls.
 const FULL_BUDGET: i32 = 1 << 14;
-/// A queue keeps this much room when it empties. What a burst took beyond that is given back.
-const KEPT_CAPACITY: usize = 1 << 14;
 
 /// Is given a task, and when its poll began.
 pub(crate) type PollHook = fn(&Task, Instant);
 
-loop_local! { static QUEUE: RefCell<VecDeque<Task>> = RefCell::new(VecDeque::new()); }
-loop_local! { static CARRIED: RefCell<VecDeque<Task>> = RefCell::new(VecDeque::new()); }
-
-thread_local! {
-    static CURRENT: Cell<TaskId> = const { Cell::new(TaskId::NONE) };
-    static REFERENCED_COUNT: Cell<usize> = const { Cell::new(0) };
-    static POLL_HOOK: Cell<Option<PollHook>> = const { Cell::new(None) };
+loop_local! {
+    static QUEUE: RefCell<Queue> = RefCell::new(Queue::new(QUEUES[0]));
+    static CARRIED: RefCell<Queue> = RefCell::new(Queue::new(QUEUES[1]));
+    static CURRENT: Cell<TaskId> = Cell::new(TaskId::NONE);
+    static REFERENCED_COUNT: Cell<usize> = Cell::new(0);
+    static POLL_HOOK: Cell<Option<PollHook>> = Cell::new(None);
     /// What the poll that is under way has left to spend.
-    pub(crate) static BUDGET: Cell<i32> = const { Cell::new(0) };
+    pub(crate) static BUDGET: Cell<i32> = Cell::new(0);
 }
 
 /// Runs the tasks that an entry woke, and those that they wake or spawn.
@@ -50,11 +45,11 @@ pub(crate) fn run_woken() {
 }
 
 fn run_chain() {
-    for _ in 0..QUEUE.with(|queue| queue.borrow().len()) + CHAIN_LIMIT {
-        let Some(task) = QUEUE.with(|queue| queue.borrow_mut().pop_front()) else {
-            return QUEUE.with(|queue| queue.borrow_mut().shrink_to(KEPT_CAPACITY));
+    for _ in 0..QUEUE.with_borrow(Queue::len) + CHAIN_LIMIT {
+        let Some(task) = QUEUE.with_borrow_mut(Queue::pop) else {
+            return QUEUE.with_borrow_mut(Queue::rewind);
         };
-        if task.replace_flag(READY | CARRIED_OVER, false) {
+        if task.replace_flag(QUEUED, false) {
             task.run();
             flush::flush_if_due();
         }
@@ -64,36 +59,26 @@ fn run_chain() {
 
 /// Leaves whatever is ready to the next pending pass.
 pub(crate) fn carry_over() {
-    let mark = |task: &Task| {
-        task.replace_flag(CARRIED_OVER, task.is_queued());
-        task.replace_flag(READY, false);
-    };
-    QUEUE.with(|queue| {
-        queue.borrow().iter().for_each(mark);
-        CARRIED.with(|carried| move_all(&mut queue.borrow_mut(), &mut carried.borrow_mut()));
-    });
+    QUEUE.with_borrow_mut(|queue| CARRIED.with_borrow_mut(|carried| queue.move_to(carried)));
 }
 
 pub(crate) fn resume_carried_over() {
-    CARRIED.with(|carried| {
-        carried.borrow().iter().for_each(|task| _ = task.replace_flag(READY, task.is_queued()));
-        QUEUE.with(|queue| move_all(&mut carried.borrow_mut(), &mut queue.borrow_mut()));
-        carried.borrow_mut().shrink_to(KEPT_CAPACITY);
-    });
+    CARRIED.with_borrow_mut(|carried| QUEUE.with_borrow_mut(|queue| carried.move_to(queue)));
 }
 
-fn move_all(from: &mut VecDeque<Task>, to: &mut VecDeque<Task>) {
-    if to.is_empty() { std::mem::swap(from, to) } else { to.append(from) }
+#[inline(always)]
+fn ready_flag() -> u8 {
+    QUEUE.with_borrow(|queue| queue.flag)
 }
 
 #[inline]
 pub(crate) fn any_ready() -> bool {
-    QUEUE.with(|queue| !queue.borrow().is_empty())
+    QUEUE.with_borrow(Queue::len) > 0
 }
 
 #[inline]
 pub(crate) fn any_carried_over() -> bool {
-    CARRIED.with(|carried| !carried.borrow().is_empty())
+    CARRIED.with_borrow(Queue::len) > 0
 }
 
 /// The task that is being polled, or else [`TaskId::NONE`].
@@ -118,13 +103,14 @@ pub(crate) fn set_poll_hook(hook: Option<PollHook>) {
 
 /// Every task, oldest first.
 pub(crate) fn all() -> Vec<Task> {
-    let mut tasks: Vec<_> = arena::slots().into_iter().filter_map(Task::listed_at).collect();
+    let mut tasks: Vec<_> =
+        arena::slots().into_iter().filter_map(|slot| Task::listed_at(slot, |_| true)).collect();
     tasks.sort_by_key(|task| task.serial);
     tasks
 }
 
 pub(crate) fn clear() {
-    drop((QUEUE.with(|queue| queue.take()), CARRIED.with(|carried| carried.take())));
+    drop((QUEUE.replace(Queue::new(QUEUES[0])), CARRIED.replace(Queue::new(QUEUES[1]))));
     for task in all() {
         task.unlist();
         // Teardown gave up on it, so its destructors would only spawn again.
@@ -141,17 +127,12 @@ impl Task {
     // ---- Finding ----
 
     #[inline]
-    pub(super) fn listed_at(slot: usize) -> Option<Self> {
-        Self::at(slot).filter(|task| task.has(LISTED))
-    }
-
-    #[inline]
     pub(crate) fn find(id: TaskId) -> Option<Self> {
-        Self::listed_at(id.slot()).filter(|task| id.is_of(task.serial))
+        Self::listed_at(id.slot(), |task| id.is_of(task.serial))
     }
 
     pub(super) fn find_exactly(id: HandleId) -> Option<Self> {
-        Self::listed_at(id.key.slot().ok()?).filter(|task| task.serial == id.serial)
+        Self::listed_at(id.key.slot().ok()?, |task| task.serial == id.serial)
     }
 
     pub(crate) fn current() -> Option<Self> {
@@ -173,27 +154,28 @@ impl Task {
 
     /// Takes back the first poll, until [`schedule`](Self::schedule).
     pub(crate) fn hold(&self) {
-        self.replace_flag(READY | CARRIED_OVER, false);
+        self.replace_flag(QUEUED, false);
     }
 
     #[inline(always)]
-    pub(super) fn wake(self) {
-        if !self.has(READY) {
+    pub(super) fn wake_at(slot: usize, is_meant: impl FnOnce(u64) -> bool) {
+        if let Some(task) =
+            Self::listed_at(slot, |task| !task.has(ready_flag()) && is_meant(task.serial))
+        {
             phase::count_wake();
-            self.enqueue();
+            task.enqueue();
         }
     }
 
     pub(crate) fn schedule(&self) {
-        if !self.has(READY) {
+        if !self.has(ready_flag()) {
             self.clone().enqueue();
         }
     }
 
     #[inline(always)]
     fn enqueue(self) {
-        self.replace_flag(READY, true);
-        QUEUE.with(|queue| queue.borrow_mut().push_back(self));
+        QUEUE.with_borrow_mut(|queue| queue.push(self));
         notify_host();
     }
 
@@ -278,7 +260,7 @@ impl Task {
         if !self.is_joinable() {
             self.release();
         } else if self.joiner.get() != NO_JOINER {
-            Self::listed_at(self.joiner.get() as usize).into_iter().for_each(Self::wake);
+            Self::wake_at(self.joiner.get() as usize, |_| true);
         }
         if let Some(extras) = self.extras.get() {
             extras.joiner.take().into_iter().for_each(|joiner| contain(|| joiner.wake()));

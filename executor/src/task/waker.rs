@@ -66,12 +66,17 @@ impl TaskId {
 
     #[inline(always)]
     pub(crate) fn wake(self) {
-        if self.loop_tag() != LoopId::current().tag() {
-            let generation = self.0 >> SLOT_BITS & GENERATION_MASK;
-            registry().wake(self.loop_tag(), self.slot() as u32, generation as u32);
-        } else if let Some(task) = Task::find(self) {
-            task.wake();
+        if self.loop_tag() == LoopId::current().tag() {
+            Task::wake_at(self.slot(), |serial| self.is_of(serial));
+        } else {
+            self.wake_by_mail();
         }
+    }
+
+    #[inline(never)]
+    fn wake_by_mail(self) {
+        let generation = self.0 >> SLOT_BITS & GENERATION_MASK;
+        registry().wake(self.loop_tag(), self.slot() as u32, generation as u32);
     }
 
     #[inline]

@@ -14,6 +14,7 @@ use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+use phaseloop_executor::driver::remove_from;
 use phaseloop_executor::raw::{Cost, Link, Waiters, spend};
 
 use super::selector::Watch;
@@ -357,7 +358,7 @@ impl Source {
         }
         let changed = reactor.selector.change(fd, self.key.get() as usize, from, to);
         if to.interest.is_empty() {
-            sources.remove(self.key.get() as usize);
+            remove_from(&mut sources, self.key.get() as usize);
         } else if from.interest.is_empty() && changed.is_ok() {
             sources.insert(self.clone());
         }
