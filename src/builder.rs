@@ -2,14 +2,18 @@
 
 use std::panic;
 use std::rc::Rc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 use std::{env, fmt, io};
 
-use phaseloop_executor::{Config, Executor, LoopError};
+use phaseloop_executor::{Config, Executor, LoopError, Remote};
 use phaseloop_io::{Backend, IoDriver, StreamLimits};
 use phaseloop_timers::TimerDriver;
 
 use crate::Loop;
+#[cfg(feature = "tokio")]
+use crate::guest::Tokio;
+use crate::threads::ThreadSettings;
 
 /// Runs `future` on a new loop, then tears the loop down, so that nothing accepted is lost.
 ///
@@ -42,9 +46,10 @@ pub struct Builder {
     error_hook: Rc<dyn Fn(&LoopError)>,
     limits: StreamLimits,
     pub(crate) cleanup_limit: Duration,
-    blocking_threads: usize,
-    file_threads: usize,
-    lookup_threads: usize,
+    threads: ThreadSettings,
+    busy_poll: Duration,
+    #[cfg(feature = "tokio")]
+    hosts_tokio: bool,
     start_paused: bool,
 }
 
@@ -55,9 +60,10 @@ impl Default for Builder {
             error_hook: Rc::new(LoopError::print),
             limits: StreamLimits::DEFAULT,
             cleanup_limit: Duration::from_secs(10),
-            blocking_threads: 512,
-            file_threads: 64,
-            lookup_threads: 16,
+            threads: ThreadSettings::default(),
+            busy_poll: Duration::ZERO,
+            #[cfg(feature = "tokio")]
+            hosts_tokio: true,
             start_paused: false,
         }
     }
@@ -99,19 +105,64 @@ impl Builder {
 
     /// The most threads that `spawn_blocking` uses. The default is 512.
     pub fn blocking_threads(mut self, limit: usize) -> Self {
-        self.blocking_threads = limit;
+        self.threads.blocking = limit;
         self
     }
 
     /// The most threads that file work uses. The default is 64.
     pub fn file_threads(mut self, limit: usize) -> Self {
-        self.file_threads = limit;
+        self.threads.files = limit;
         self
     }
 
     /// The most threads that name lookups use. The default is 16.
     pub fn lookup_threads(mut self, limit: usize) -> Self {
-        self.lookup_threads = limit;
+        self.threads.lookups = limit;
+        self
+    }
+
+    /// Names the threads of the pool, and the blocking threads of a hosted tokio.
+    pub fn thread_name(self, name: impl Into<String>) -> Self {
+        let name = name.into();
+        self.thread_name_fn(move || name.clone())
+    }
+
+    /// [`thread_name`](Self::thread_name), with a name for each.
+    pub fn thread_name_fn(mut self, name: impl Fn() -> String + Send + Sync + 'static) -> Self {
+        self.threads.name = Some(Arc::new(name));
+        self
+    }
+
+    /// The size of those threads' stacks. The default is std's.
+    pub fn thread_stack_size(mut self, bytes: usize) -> Self {
+        self.threads.stack_size = Some(bytes);
+        self
+    }
+
+    /// Calls `hook` on each of those threads, before its first job.
+    pub fn on_thread_start(mut self, hook: impl Fn() + Send + Sync + 'static) -> Self {
+        self.threads.on_start = Some(Arc::new(hook));
+        self
+    }
+
+    /// Calls `hook` on each of those threads as it ends. Teardown gives the hooks a second to finish.
+    pub fn on_thread_stop(mut self, hook: impl Fn() + Send + Sync + 'static) -> Self {
+        self.threads.on_stop = Some(Arc::new(hook));
+        self
+    }
+
+    /// Has the loop look for events for this long before it sleeps. That takes the kernel's wake-up out
+    /// of a round trip, and takes a whole core while events come at least this often. It is off by
+    /// default.
+    pub fn busy_poll(mut self, limit: Duration) -> Self {
+        self.busy_poll = limit;
+        self
+    }
+
+    /// Whether the loop hosts a tokio runtime. By default it does, unless it is made inside one.
+    #[cfg(feature = "tokio")]
+    pub fn host_tokio(mut self, host: bool) -> Self {
+        self.hosts_tokio = host;
         self
     }
 
@@ -122,7 +173,7 @@ impl Builder {
         self
     }
 
-    /// Whether the clock starts [paused](crate::time::pause).
+    /// Whether the clock starts [paused](crate::time::pause). A hosted tokio's does too.
     pub fn start_paused(mut self, paused: bool) -> Self {
         self.start_paused = paused;
         self
@@ -131,10 +182,8 @@ impl Builder {
     /// Gives this thread a loop. This fails if it has one already, or a limit on threads is 0.
     pub fn build(self) -> io::Result<Loop> {
         Executor::check_thread_is_free()?;
-        let Self {
-            error_hook, cleanup_limit, blocking_threads, file_threads, lookup_threads, ..
-        } = self;
-        if [blocking_threads, file_threads, lookup_threads].contains(&0) {
+        let threads = ThreadSettings { home: Arc::default(), ..self.threads };
+        if [threads.blocking, threads.files, threads.lookups].contains(&0) {
             return Err(io::Error::new(
                 io::ErrorKind::InvalidInput,
                 "a limit on threads must be at least 1",
@@ -145,20 +194,32 @@ impl Builder {
             self.limits,
         )?;
         let timers = TimerDriver::install();
+        let (token, threads_gone) = mpsc::channel();
+        #[cfg(feature = "tokio")]
+        let guest = if self.hosts_tokio { Tokio::host(&io, &threads)? } else { None };
         let executor = Executor::new(Config {
             timers: timers.timers(),
             io: io.io(),
             notifier: io.waker(),
-            error_hook,
-            cleanup_limit,
-            blocking_threads,
-            file_threads,
-            lookup_threads,
+            error_hook: self.error_hook,
+            cleanup_limit: self.cleanup_limit,
+            blocking_threads: threads.blocking,
+            file_threads: threads.files,
+            lookup_threads: threads.lookups,
+            threads: threads.for_the_pool(token),
+            busy_poll: self.busy_poll,
+            #[cfg(feature = "tokio")]
+            guest: guest.clone().map(|guest| guest as _),
+            #[cfg(not(feature = "tokio"))]
+            guest: None,
         })?;
+        threads.home.get_or_init(Remote::current);
         if self.start_paused {
             phaseloop_timers::pause();
+            #[cfg(feature = "tokio")]
+            guest.inspect(|guest| guest.follow_clock());
         }
-        Ok(Loop::assemble(executor, timers, io))
+        Ok(Loop::assemble(executor, timers, io, threads.on_stop.map(|_| threads_gone)))
     }
 
     /// [`block_on`](crate::block_on), with these settings.

@@ -2,9 +2,11 @@
 
 use std::mem;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
-use phaseloop_executor::{Executor, Remote, RunMode, Spawner};
+use phaseloop_executor::{Executor, JoinHandle, Remote, RunMode, Spawner};
 use phaseloop_io::IoDriver;
 use phaseloop_timers::TimerDriver;
 
@@ -28,11 +30,28 @@ pub struct Loop {
     // In the order in which they must be dropped.
     executor: Executor,
     drivers: Option<(TimerDriver, IoDriver)>,
+    _stop_hooks: Option<StopHooks>,
+}
+
+/// Waits for the pool's threads to have run their last hook, by a channel that they all hold.
+#[derive(Debug)]
+struct StopHooks(Receiver<()>);
+
+impl Drop for StopHooks {
+    fn drop(&mut self) {
+        // A thread whose job has been abandoned may never stop.
+        let _ = self.0.recv_timeout(Duration::from_secs(1));
+    }
 }
 
 impl Loop {
-    pub(crate) fn assemble(executor: Executor, timers: TimerDriver, io: IoDriver) -> Self {
-        Self { executor, drivers: Some((timers, io)) }
+    pub(crate) fn assemble(
+        executor: Executor,
+        timers: TimerDriver,
+        io: IoDriver,
+        threads_gone: Option<Receiver<()>>,
+    ) -> Self {
+        Self { executor, drivers: Some((timers, io)), _stop_hooks: threads_gone.map(StopHooks) }
     }
 
     /// Runs the loop, and says whether it is still alive: `uv_run`.
@@ -62,6 +81,31 @@ impl Loop {
         self.executor.block_on(future)
     }
 
+    /// [`spawn`](crate::spawn), as tokio's `Runtime` has it. The task starts with the next run.
+    #[track_caller]
+    pub fn spawn<F: Future + 'static>(&self, future: F) -> JoinHandle<F::Output> {
+        phaseloop_executor::spawn(future)
+    }
+
+    /// [`spawn_blocking`](crate::spawn_blocking), likewise. The job starts now.
+    #[track_caller]
+    pub fn spawn_blocking<T: Send + 'static>(
+        &self,
+        job: impl FnOnce() -> T + Send + 'static,
+    ) -> JoinHandle<T> {
+        phaseloop_executor::spawn_blocking(job)
+    }
+
+    /// Drops the loop, but leaves the blocking jobs that are still running after `limit` to run on.
+    pub fn shutdown_timeout(mut self, limit: Duration) {
+        self.executor.job_limit = limit;
+    }
+
+    /// Drops the loop, and waits for no blocking job.
+    pub fn shutdown_background(self) {
+        self.shutdown_timeout(Duration::ZERO);
+    }
+
     /// How long a host may wait before it runs the loop again, or `None` for as long as it likes.
     /// This can be short of the next deadline. If four or more fall within 1 ms, it is the last.
     pub fn next_timeout(&self) -> Option<Duration> {
@@ -81,7 +125,8 @@ impl Loop {
 }
 
 /// One descriptor that turns readable when the loop has work: I/O, a wake from another thread, or a
-/// task that was spawned between runs. A run clears it.
+/// task that was spawned between runs. A run clears it. A hosted tokio has no descriptor to share, so
+/// once that may be in use, this also turns readable every 5 ms.
 ///
 /// From the first call on, [`RunMode::NoWait`] runs a turn even if nothing keeps the loop alive, since
 /// the host does.
@@ -97,6 +142,10 @@ impl AsRawFd for Loop {
         self.as_fd().as_raw_fd()
     }
 }
+
+/// A panic leaves a loop fit to run again.
+impl UnwindSafe for Loop {}
+impl RefUnwindSafe for Loop {}
 
 impl Drop for Loop {
     fn drop(&mut self) {

@@ -47,6 +47,8 @@
 //! | Feature | Gives |
 //! |---|---|
 //! | `macros` (default) | `#[phaseloop::main]` and `#[phaseloop::test]` |
+//! | `tokio` | A tokio runtime on each loop's own thread, so that tokio's libraries run unchanged |
+//! | `axum` | `tokio` and `hyper`, our listeners in `axum::serve`, and `ConnectInfo` |
 //! | `hyper` | The module `hyper`: adapters, and an HTTP server in one call |
 //! | `futures-io` | `futures-io`'s traits on streams and files, beside tokio's |
 //! | `tracing` | The events of an [`inspect::Trace`], at `TRACE` level with the target `phaseloop` |
@@ -59,9 +61,12 @@ pub mod hyper;
 mod builder;
 mod cores;
 mod event_loop;
+#[cfg(feature = "tokio")]
+mod guest;
 #[cfg(doctest)]
 mod manual;
 mod testing;
+mod threads;
 
 pub use builder::{Builder, block_on};
 pub use cores::Cores;
@@ -69,8 +74,8 @@ pub use event_loop::Loop;
 pub use phaseloop_executor::{
     AbortHandle, Close, Closed, Closing, DeadlineExceeded, Drained, HandleId, JoinError,
     JoinHandle, LoopError, LoopErrorKind, Phase, Remote, RemoteJoinHandle, RunMode, Spawner,
-    Stopping, TaskGroup, Tick, YieldNow, drained, is_alive, spawn, spawn_blocking, spawn_named,
-    stop, turn, yield_now,
+    Stopping, TaskGroup, Tick, TryCurrentError, YieldNow, drained, is_alive, spawn, spawn_blocking,
+    spawn_named, stop, task_local, turn, yield_now,
 };
 #[doc(inline)]
 pub use phaseloop_executor::{inspect, raw};
@@ -89,9 +94,8 @@ pub mod phase {
 
 /// [`Close`], and tokio's three extension traits for reading and writing.
 pub mod prelude {
-    pub use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
-
     pub use crate::Close;
+    pub use crate::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
 }
 
 /// Standard streams, pipes, readiness, and tokio's I/O traits and helpers, which need no runtime.
@@ -99,24 +103,47 @@ pub mod io {
     #[doc(no_inline)]
     pub use std::io::{Error, ErrorKind, Result, SeekFrom};
 
-    pub use phaseloop_io::{
-        AsyncFd, AsyncFdReadyGuard, AsyncFdReadyMutGuard, Interest, PipeReader, PipeWriter, Ready,
-        Stderr, Stdin, Stdout, StillBuffered, TryIoError, pipe, stderr, stdin, stdout,
-    };
     #[doc(no_inline)]
-    pub use tokio::io::{
+    pub use phaseloop_io::tokio_io::{
         AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncSeek, AsyncSeekExt,
-        AsyncWrite, AsyncWriteExt, BufReader, BufWriter, ReadBuf, copy, copy_bidirectional,
-        copy_buf, duplex, empty, repeat, sink, split,
+        AsyncWrite, AsyncWriteExt, BufReader, BufStream, BufWriter, Chain, DuplexStream, Join,
+        Lines, ReadBuf, ReadHalf, Split, Take, WriteHalf, copy_bidirectional_with_sizes, duplex,
+        join, split,
     };
+    pub use phaseloop_io::{
+        AsyncFd, AsyncFdReadyGuard, AsyncFdReadyMutGuard, AsyncFdRegisterError, Cooperative, Empty,
+        Interest, PipeReader, PipeWriter, Ready, Repeat, Sink, Stderr, Stdin, Stdout,
+        StillBuffered, TryIoError, copy, copy_bidirectional, copy_buf, empty, pipe, repeat, sink,
+        stderr, stdin, stdout,
+    };
+
+    /// [`AsyncFd`], where tokio has it.
+    pub mod unix {
+        #[doc(no_inline)]
+        pub use super::{
+            AsyncFd, AsyncFdReadyGuard, AsyncFdReadyMutGuard, AsyncFdRegisterError,
+            AsyncFdRegisterError as AsyncFdTryNewError, TryIoError,
+        };
+    }
 }
 
 /// The task functions, where tokio has them.
 pub mod task {
+    pub use phaseloop_executor::{
+        AccessError, HandleId as Id, JoinSet, LocalKey, TaskLocalFuture, id, try_id,
+    };
+
+    #[doc(no_inline)]
+    pub use self::coop::{consume_budget, unconstrained};
     #[doc(no_inline)]
     pub use crate::{
         AbortHandle, JoinError, JoinHandle, spawn, spawn as spawn_local, spawn_blocking, yield_now,
     };
+
+    /// The budget that makes a task yield even though it never has to wait.
+    pub mod coop {
+        pub use phaseloop_executor::{consume_budget, has_budget_remaining, unconstrained};
+    }
 }
 
 /// Timers, sleeps and the clock.

@@ -19,7 +19,7 @@ use crate::ensure;
 use crate::system::{self, Core};
 
 /// How long a worker may stay silent before it counts as hung.
-const PATIENCE: Timespec = Timespec { tv_sec: 30, tv_nsec: 0 };
+const TIME_LIMIT: Timespec = Timespec { tv_sec: 30, tv_nsec: 0 };
 
 /// Names an entrant in the catalog, which parent and child both have.
 #[derive(Clone, Copy)]
@@ -60,7 +60,7 @@ impl Worker {
 
     pub fn read_line(&mut self) -> io::Result<String> {
         let stdout = self.0.stdout.as_mut().ok_or(io::ErrorKind::BrokenPipe)?;
-        let ready = poll(&mut [PollFd::new(stdout, PollFlags::IN)], Some(&PATIENCE))?;
+        let ready = poll(&mut [PollFd::new(stdout, PollFlags::IN)], Some(&TIME_LIMIT))?;
         ensure(ready > 0, "the worker hung")?;
         // The line is one small write, so it arrives whole.
         let mut line = [0; 128];

@@ -16,7 +16,7 @@ use rustix::process::Resource;
 use crate::{Options, require, vitals};
 
 /// No exchange takes this long unless something is lost.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+pub(crate) const TIME_LIMIT: Duration = Duration::from_secs(60);
 /// Once a round, this many connect at once. The server has descriptors for half of them.
 pub(crate) const FLOOD: u64 = 512;
 const FLOOD_LASTS: Duration = Duration::from_millis(200);
@@ -63,7 +63,9 @@ pub(crate) async fn run(options: Options, port: u16) -> io::Result<()> {
 }
 
 async fn patiently(exchange: impl Future<Output = io::Result<()>>) -> io::Result<()> {
-    timeout(PATIENCE, exchange).await.map_err(|_| io::Error::other("a client was left waiting"))?
+    timeout(TIME_LIMIT, exchange)
+        .await
+        .map_err(|_| io::Error::other("a client was left waiting"))?
 }
 
 async fn several_at_once(

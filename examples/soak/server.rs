@@ -21,7 +21,7 @@ use phaseloop::time::{sleep, timeout};
 use phaseloop::{Server, spawn};
 use rustix::process::{Resource, Signal, getpid, kill_process};
 
-use crate::clients::{FLOOD, PATIENCE};
+use crate::clients::{FLOOD, TIME_LIMIT};
 use crate::{Options, require, vitals};
 
 const TICK: Duration = Duration::from_millis(5);
@@ -100,7 +100,7 @@ async fn serve(mut stream: TcpStream, figures: &Figures) -> io::Result<()> {
 }
 
 async fn settle_at(server: &Server, connections: u64) -> io::Result<()> {
-    let settled = timeout(PATIENCE, async {
+    let settled = timeout(TIME_LIMIT, async {
         while server.connections() as u64 != connections {
             sleep(TICK).await;
         }

@@ -6,11 +6,13 @@ use std::cell::Cell;
 use std::pin::Pin;
 use std::time::{Duration, Instant};
 
+pub use crate::guest::{AroundJob, Guest};
 pub use crate::id::{Key, next_serial};
 use crate::id::{NO_LOOP, Site};
 pub use crate::local::{Local, remove_from};
 pub use crate::loop_local;
-pub use crate::mailbox::notify_host;
+pub use crate::mailbox::{notify_host, wake_on_work};
+pub use crate::pool::{AroundThread, Threads};
 use crate::request::RequestInfo;
 
 /// How long the poll phase may wait.
@@ -45,8 +47,9 @@ pub trait Timers {
     fn can_jump(&self) -> bool;
     /// Moves a paused clock to its next deadline.
     fn jump(&self);
-    /// Takes every due timer out of the queue, as the batch that `fire_one` works through.
-    fn collect_due(&self);
+    /// Takes every due timer out of the queue, as the batch that `fire_one` works through. False if
+    /// none is.
+    fn collect_due(&self) -> bool;
     /// Fires the next timer of the batch. False when none is left.
     fn fire_one(&self) -> bool;
     /// A future that is ready `after` from now.
@@ -62,6 +65,8 @@ pub trait Io {
     fn is_watching(&self) -> bool;
     /// Waits for events, as the batch that `dispatch_one` works through. True if there are any.
     fn wait(&self, wait: Wait) -> bool;
+    /// Has the loop's descriptor turn readable when `wait` would end. False if that is now.
+    fn set_alarm(&self, wait: Wait) -> bool;
     /// Delivers the next event of the batch. False when none is left.
     fn dispatch_one(&self) -> bool;
     /// The bytes that streams have ever put in their queues, and those that are there now. The loop

@@ -7,12 +7,12 @@ use std::task::Waker;
 use std::time::Duration;
 use std::{fmt, io};
 
-use crate::driver::{self, Io, Timers};
+use crate::driver::{self, Guest, Io, Threads, Timers};
 use crate::error::{self, LoopError};
 use crate::task::{self, Role, Task};
 use crate::turn::{self, RunMode, Running};
 use crate::{
-    flush, handle, id, inspect, mailbox, phase, phases, pool, request, teardown, yielding,
+    flush, guest, handle, id, inspect, mailbox, phase, phases, pool, request, teardown, yielding,
 };
 
 /// What an [`Executor`] is made from.
@@ -33,6 +33,12 @@ pub struct Config {
     pub file_threads: usize,
     /// The most threads that name lookups may use.
     pub lookup_threads: usize,
+    /// How those threads start.
+    pub threads: Threads,
+    /// How long the poll phase looks for events before it sleeps.
+    pub busy_poll: Duration,
+    /// The runtime to host.
+    pub guest: Option<Rc<dyn Guest>>,
 }
 
 impl fmt::Debug for Config {
@@ -45,6 +51,8 @@ impl fmt::Debug for Config {
 #[derive(Debug)]
 pub struct Executor {
     cleanup_limit: Duration,
+    /// How long teardown waits for blocking jobs.
+    pub job_limit: Duration,
     this_thread_only: PhantomData<*const ()>,
 }
 
@@ -71,10 +79,21 @@ impl Executor {
     pub fn new(config: Config) -> io::Result<Self> {
         Self::check_thread_is_free()?;
         mailbox::open(config.notifier)?;
-        pool::install(config.blocking_threads, config.file_threads, config.lookup_threads);
+        pool::install(
+            config.blocking_threads,
+            config.file_threads,
+            config.lookup_threads,
+            &config.threads,
+        );
+        guest::install(config.guest);
+        turn::BUSY_POLL.set(config.busy_poll);
         error::set_hook(Some(config.error_hook));
         driver::install(Some((config.timers, config.io)));
-        Ok(Self { cleanup_limit: config.cleanup_limit, this_thread_only: PhantomData })
+        Ok(Self {
+            cleanup_limit: config.cleanup_limit,
+            job_limit: Duration::MAX,
+            this_thread_only: PhantomData,
+        })
     }
 
     /// Runs the loop, and says whether it is still alive.
@@ -85,22 +104,7 @@ impl Executor {
     /// Runs the loop until `future` is ready, or has panicked.
     #[track_caller]
     pub fn block_on<F: Future>(&self, future: F) -> std::thread::Result<F::Output> {
-        // A nested call must fail before it adds a task.
-        drop(Running::begin());
-        let mut output = None;
-        let root = async {
-            let _stop = StopOnDrop;
-            output = Some(future.await);
-        };
-        let panic = Task::scoped(root, Location::caller(), |task| {
-            let root = Root(task.clone());
-            task.start(Role::Root);
-            while !root.0.is_done() {
-                self.run(RunMode::Default);
-            }
-            root.0.take_panic()
-        });
-        panic.map_or_else(|| Ok(output.expect("only its own end finishes the root task")), Err)
+        block_on(future)
     }
 
     /// From now on, wakes the notifier when the loop gains work between runs.
@@ -112,6 +116,26 @@ impl Executor {
     pub fn next_timeout(&self) -> Option<Duration> {
         turn::next_timeout()
     }
+}
+
+#[track_caller]
+pub(crate) fn block_on<F: Future>(future: F) -> std::thread::Result<F::Output> {
+    // A nested call must fail before it adds a task.
+    drop(Running::begin());
+    let mut output = None;
+    let root = async {
+        let _stop = StopOnDrop;
+        output = Some(future.await);
+    };
+    let panic = Task::scoped(root, Location::caller(), |task| {
+        let root = Root(task.clone());
+        task.start(Role::Root);
+        while !root.0.is_done() {
+            running(|| turn::run(RunMode::Default));
+        }
+        root.0.take_panic()
+    });
+    panic.map_or_else(|| Ok(output.expect("only its own end finishes the root task")), Err)
 }
 
 fn running<R>(work: impl FnOnce() -> R) -> R {
@@ -143,11 +167,12 @@ impl Drop for Executor {
         if Self::is_running() {
             return;
         }
-        let tear_down = || running(|| teardown::tear_down(self.cleanup_limit));
+        let tear_down = || running(|| teardown::tear_down(self.cleanup_limit, self.job_limit));
         let torn_down = panic::catch_unwind(AssertUnwindSafe(tear_down));
         // First, so that whatever is dropped from here on finds its loop gone.
         mailbox::close();
         let parts = [
+            || guest::install(None),
             inspect::clear,
             turn::clear,
             flush::clear,

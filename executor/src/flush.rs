@@ -4,6 +4,8 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use crate::mailbox::notify_host;
+
 /// In a long pass, what has been held for this long does not wait for the end.
 const LONGEST_HOLD: Duration = Duration::from_micros(200);
 
@@ -46,6 +48,7 @@ pub fn flush_later(holder: Rc<dyn Flush>) {
         }
         held.holders.borrow_mut().push(holder);
         held.due.update(|due| due.or_else(|| Some(Instant::now() + LONGEST_HOLD)));
+        notify_host();
     });
 }
 
@@ -69,13 +72,16 @@ pub(crate) fn flush_if_due() {
     }
 }
 
+#[inline]
+pub(crate) fn any_held() -> bool {
+    HELD.with(|held| held.due.get().is_some())
+}
+
 /// True if anything was held.
 #[inline]
 pub(crate) fn end_pass() -> bool {
-    let any_held = HELD.with(|held| {
-        held.passes.update(|passes| passes + 1);
-        held.due.get().is_some()
-    });
+    HELD.with(|held| held.passes.update(|passes| passes + 1));
+    let any_held = any_held();
     if any_held {
         flush_now();
     }

@@ -3,6 +3,8 @@
 use std::cell::Cell;
 use std::fmt;
 
+use crate::guest;
+
 /// One step of a turn. The variants are in running order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Phase {
@@ -72,6 +74,12 @@ loop_local! {
     static RECENT_WAKES: Cell<u64> = Cell::new(0);
 }
 
+/// Whether what is ready only in `phase` may be so now. A guest's tasks run in no phase but poll, so
+/// for them it is enough that the phase has been.
+pub(crate) fn allows(phase: Phase) -> bool {
+    PHASE.get() == Some(phase) || guest::is_running()
+}
+
 /// A place for each phase in an array, and a last one for outside any.
 #[inline]
 pub(crate) fn index(phase: Option<Phase>) -> usize {
@@ -90,10 +98,14 @@ pub(crate) fn begin_turn() {
 /// Begins a pass of `next`, or with `None`, ends one.
 #[inline]
 pub(crate) fn enter(next: Option<Phase>) {
-    COUNTS.with(|all| {
-        all[index(PHASE.get())].set(counts(PHASE.get()));
-        all[index(next)].update(|counts| Counts { passes: counts.passes + 1, ..counts });
-    });
+    switch_to(next);
+    COUNTS.with(|all| all[index(next)].update(|it| Counts { passes: it.passes + 1, ..it }));
+}
+
+/// Changes the phase without beginning a pass.
+#[inline]
+pub(crate) fn switch_to(next: Option<Phase>) {
+    COUNTS.with(|all| all[index(PHASE.get())].set(counts(PHASE.get())));
     RECENT_POLLS.set(0);
     RECENT_WAKES.set(0);
     PHASE.set(next);

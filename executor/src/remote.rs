@@ -1,6 +1,8 @@
 //! Spawning on a loop from another thread, or through another library's traits.
 
-use std::panic::{AssertUnwindSafe, Location, catch_unwind};
+use std::cell::Cell;
+use std::fmt;
+use std::panic::{AssertUnwindSafe, Location, catch_unwind, resume_unwind};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -10,27 +12,58 @@ use pin_project_lite::pin_project;
 
 use crate::error::{LoopErrorKind, Panic, Reporter, panic_to_error};
 use crate::handle::JoinHandle;
-use crate::id::{Key, Site, Unreachable};
+use crate::id::{Key, NO_LOOP, Site, Unreachable, has_loop};
+use crate::spawn::spawn_blocking;
 use crate::task::{JoinError, Role};
+use crate::{executor, scoped};
 
 /// A way to spawn on a loop from any thread.
 ///
 /// It does not keep the loop alive. A loop that should wait for work from other threads needs
 /// something that does, such as a `Notify` or the future given to `block_on`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Remote {
     home: Key,
 }
 
+loop_local! {
+    /// The loop that a thread without one works for.
+    static CURRENT: Cell<Option<Key>> = Cell::new(None);
+}
+
+/// The error of [`Remote::try_current`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TryCurrentError(());
+
+impl fmt::Display for TryCurrentError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(NO_LOOP)
+    }
+}
+
+impl std::error::Error for TryCurrentError {}
+
 impl Remote {
-    /// A way to this thread's loop.
+    /// A way to this thread's loop, or in a blocking job, to the loop that started it.
     ///
     /// # Panics
     ///
-    /// If this thread has no loop.
+    /// If there is neither.
     #[track_caller]
     pub fn current() -> Self {
-        Self { home: Key::of_this_loop() }
+        let Ok(remote) = Self::try_current() else { panic!("{NO_LOOP}") };
+        remote
+    }
+
+    /// [`current`](Self::current), with an error in place of the panic.
+    pub fn try_current() -> Result<Self, TryCurrentError> {
+        let home = has_loop().then(Key::of_this_loop).or(CURRENT.get());
+        home.map(|home| Self { home }).ok_or(TryCurrentError(()))
+    }
+
+    /// Has [`current`](Self::current) give this on the calling thread, whenever that has no loop.
+    pub fn make_current(&self) {
+        CURRENT.set(Some(self.home));
     }
 
     /// Runs `future` as a task on the loop. From another thread, the loop takes it up in its next poll
@@ -62,6 +95,43 @@ impl Remote {
             });
         });
         RemoteJoinHandle(receiver)
+    }
+
+    /// [`spawn_blocking`], from any thread.
+    #[track_caller]
+    pub fn spawn_blocking<T: Send + 'static>(
+        &self,
+        job: impl FnOnce() -> T + Send + 'static,
+    ) -> RemoteJoinHandle<T> {
+        self.spawn_with(async || {
+            match spawn_blocking(job).await.map_err(JoinError::try_into_panic) {
+                Ok(output) => output,
+                Err(Ok(payload)) => resume_unwind(payload),
+                // Only teardown cancels the job, and it cancels this task too.
+                Err(Err(_)) => std::future::pending().await,
+            }
+        })
+    }
+
+    /// Blocks this thread until `future` is ready. The future runs on the loop, where handles work, so
+    /// something must be running that. On the loop's own thread, this runs it.
+    ///
+    /// If the loop ends first, the future goes on here, and its handles give errors.
+    ///
+    /// # Panics
+    ///
+    /// If `future` does, or inside one of the loop's own tasks.
+    #[track_caller]
+    pub fn block_on<F: Future<Output: Send> + Send>(&self, future: F) -> F::Output {
+        let result = if self.home.is_local() {
+            executor::block_on(future)
+        } else {
+            let (home, site) = (self.home, Location::caller());
+            scoped::run(CatchPanic { future }, |task| {
+                home.on_loop(move |_| drop(JoinHandle::spawn(Role::Spawned, site, task)));
+            })
+        };
+        result.unwrap_or_else(|payload| resume_unwind(payload))
     }
 }
 

@@ -8,8 +8,8 @@ use slab::Slab;
 
 use crate::id::{Key, Site, expect_loop, next_serial};
 use crate::local::remove_from;
-use crate::task;
 use crate::waiters::Waiter;
+use crate::{guest, task};
 
 /// Keeps the loop alive, and shows in `inspect::requests()`, until it is dropped.
 #[derive(Debug)]
@@ -31,7 +31,7 @@ impl Request {
     /// keeps the loop alive unless it is meant to be background work.
     #[inline]
     pub fn unless_in_task(kind: &'static str, site: Site) -> Option<Self> {
-        (!task::is_polling()).then(|| Self(open(kind, site, None)))
+        (!task::is_polling() && !guest::is_running()).then(|| Self(open(kind, site, None)))
     }
 }
 

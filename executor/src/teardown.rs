@@ -1,6 +1,6 @@
 //! Ending a loop without losing what it had accepted.
 //!
-//! There are four kinds of thing to end, in the order of [`STEPS`]. Each stage takes on one more kind,
+//! There are five kinds of thing to end, in the order of [`STEPS`]. Each stage takes on one more kind,
 //! and has one deadline. It ends what it finds, turns the loop until the closes which that started have
 //! finished, and looks again, since destructors can make more. At its deadline it cancels the
 //! `on_close` bodies that still run. What belongs to a later stage keeps running meanwhile.
@@ -18,21 +18,27 @@ use crate::inspect::{self, HandleState};
 use crate::spawn::spawn_internal;
 use crate::task::{self, Role, Task};
 use crate::turn::{self, run_outside_any_phase, turn_regardless};
-use crate::{pool, request};
+use crate::{guest, pool, request};
 
 /// Each is true if it found anything to end.
-const STEPS: [fn() -> bool; 4] =
-    [cancel_referenced_tasks, cancel_background_tasks, drop_untaken_outputs, close_other_handles];
+const STEPS: [fn(&Teardown) -> bool; 5] = [
+    |_| cancel_referenced_tasks(),
+    |_| cancel_background_tasks(),
+    |_| drop_untaken_outputs(),
+    Teardown::drop_guests_tasks,
+    |_| close_other_handles(),
+];
 /// Destructors can spawn tasks whose destructors spawn more, for ever.
 const MOST_LOOKS: usize = 32;
 const SLOW: Duration = Duration::from_secs(3);
 
-pub(crate) fn tear_down(limit: Duration) {
+pub(crate) fn tear_down(limit: Duration, job_limit: Duration) {
     close::begin_teardown();
     after(SLOW, report_slow_teardown);
     // The others are as good as started.
     let without_a_thread = blocking_jobs().into_iter().skip(pool::blocking_threads()).collect();
-    let teardown = Teardown { limit, without_a_thread };
+    let teardown =
+        Teardown { limit, job_limit, jobs_deadline: after(job_limit, || {}), without_a_thread };
 
     for count in 1..=STEPS.len() {
         teardown.stage(&STEPS[..count]);
@@ -50,19 +56,21 @@ pub(crate) fn tear_down(limit: Duration) {
 
 struct Teardown {
     limit: Duration,
+    job_limit: Duration,
+    jobs_deadline: Task,
     /// The blocking jobs that had no thread to run on.
     without_a_thread: Vec<Task>,
 }
 
 impl Teardown {
-    fn stage(&self, steps: &[fn() -> bool]) {
+    fn stage(&self, steps: &[fn(&Self) -> bool]) {
         let (deadline, mut overdue) = (after(self.limit, || {}), Vec::new());
         // A socket that an earlier stage gave up on may be waiting for this one to close its peer.
         overdue.extend(table::all().iter().filter(|link| link.is_delivering()).map(Link::id));
         for _ in 0..MOST_LOOKS {
             // Handles that other threads dropped close as their owners meant them to.
             turn::read_mail(|| {});
-            let found = steps.iter().any(|step| step());
+            let found = steps.iter().any(|step| step(self));
             run_outside_any_phase();
             // A job that still has its `JoinHandle` may be one that a close is waiting for.
             self.without_a_thread.iter().filter(|job| !job.is_joinable()).for_each(Task::abort);
@@ -94,13 +102,22 @@ impl Teardown {
         }
         abandoned.iter().for_each(Task::cancel);
         for job in wanted {
-            while !job.is_done() {
+            while !job.is_done() && !self.jobs_deadline.is_done() {
                 turn_regardless();
             }
+            job.cancel();
         }
         while request::any_required_job_out() {
             turn_regardless();
         }
+    }
+
+    /// A body that still runs may need them.
+    fn drop_guests_tasks(&self) -> bool {
+        let found = !table::all().iter().any(Link::has_running_body)
+            && guest::get().is_some_and(|guest| guest.drop_tasks(self.job_limit));
+        guest::check_availability();
+        found
     }
 }
 

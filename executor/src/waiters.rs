@@ -28,6 +28,10 @@ impl Waiter {
         Self { waker: (TaskId::of(waker) != Some(task)).then(|| waker.clone()), task }
     }
 
+    pub(crate) fn of(task: TaskId) -> Self {
+        Self { waker: None, task }
+    }
+
     /// Wakes it.
     #[inline(always)]
     pub fn wake(self) {

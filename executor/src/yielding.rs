@@ -3,8 +3,9 @@
 use std::cell::RefCell;
 use std::mem;
 use std::pin::Pin;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll, ready};
 
+use crate::guest;
 use crate::phase::Phase;
 use crate::task::{self, BUDGET};
 use crate::waiters::{PassWait, Waiter};
@@ -18,9 +19,15 @@ loop_local! {
 }
 
 #[inline]
-fn push(waker: &Waker) {
-    let waiter = Waiter::new(waker);
+fn push(waiter: Waiter) {
     YIELDED.with(|yielded| yielded[0].borrow_mut().push(waiter));
+}
+
+/// Treats the tasks that are ready as having yielded.
+pub(crate) fn defer_ready_tasks() {
+    while let Some(task) = task::take_ready() {
+        push(Waiter::of(task));
+    }
 }
 
 /// The poll phase is beginning.
@@ -67,16 +74,38 @@ pub enum Cost {
 pub fn spend(cx: &Context<'_>, cost: Cost) -> Poll<()> {
     if BUDGET.get() > if cost == Cost::Check { OVERDRAFT } else { 0 } {
         BUDGET.set(BUDGET.get() - cost as i32);
-    } else if task::is_polling() {
-        give_way(cx.waker());
+        return Poll::Ready(());
+    }
+    overspend(cx)
+}
+
+#[cold]
+fn overspend(cx: &Context<'_>) -> Poll<()> {
+    if task::is_polling() {
+        push(Waiter::new(cx.waker()));
         return Poll::Pending;
+    }
+    // A guest's task pays from its own budget, one system call's worth at a time.
+    if let Some(guest) = guest::get().filter(|_| guest::is_running()) {
+        ready!(guest.spend(cx));
+        BUDGET.set(Cost::Syscall as i32);
     }
     Poll::Ready(())
 }
 
-#[cold]
-fn give_way(waker: &Waker) {
-    push(waker);
+/// Whether the current task could still do something without having to yield.
+pub fn has_budget_remaining() -> bool {
+    BUDGET.get() > 0 || !task::is_polling()
+}
+
+/// Charges the current task as a system call would, so that a loop which never has to wait still
+/// yields now and then.
+///
+/// # Cancelling
+///
+/// Loses nothing.
+pub async fn consume_budget() {
+    std::future::poll_fn(|cx| spend(cx, Cost::Syscall)).await;
 }
 
 /// Lets the loop poll for I/O, and resumes in the pending pass that follows.
@@ -112,8 +141,24 @@ impl Future for YieldNow {
             }
             cx.waker().wake_by_ref();
         } else if this.wait.begin(Phase::Poll, cx.waker()) {
-            push(cx.waker());
+            push(Waiter::new(cx.waker()));
         }
         Poll::Pending
     }
+}
+
+/// Runs `future` with no budget, so that it yields only when it has to wait.
+///
+/// # Cancelling
+///
+/// Drops `future`.
+pub async fn unconstrained<F: IntoFuture>(future: F) -> F::Output {
+    let mut future = std::pin::pin!(future.into_future());
+    std::future::poll_fn(|cx| {
+        let budget = BUDGET.replace(i32::MAX);
+        let polled = future.as_mut().poll(cx);
+        BUDGET.set(budget);
+        polled
+    })
+    .await
 }

@@ -51,8 +51,45 @@ impl<T: AsRawFd> AsyncFd<T> {
     /// [`new`](Self::new), saying what will be waited for first. Either can be waited for later.
     #[track_caller]
     pub fn with_interest(inner: T, interest: Interest) -> io::Result<Self> {
+        Ok(Self::try_with_interest(inner, interest)?)
+    }
+
+    /// [`new`](Self::new), with an error that gives `inner` back.
+    #[track_caller]
+    pub fn try_new(inner: T) -> Result<Self, AsyncFdRegisterError<T>> {
+        Self::try_with_interest(inner, Interest::READABLE)
+    }
+
+    /// [`with_interest`](Self::with_interest), with an error that gives `inner` back.
+    #[track_caller]
+    pub fn try_with_interest(
+        inner: T,
+        interest: Interest,
+    ) -> Result<Self, AsyncFdRegisterError<T>> {
+        match Self::watch(inner.as_raw_fd(), interest) {
+            Ok(handle) => Ok(Self { handle, inner }),
+            Err(cause) => Err(AsyncFdRegisterError { inner, cause }),
+        }
+    }
+
+    /// [`try_new`](Self::try_new), by tokio's name for it. Here it is safe.
+    #[track_caller]
+    pub fn register(inner: T) -> Result<Self, AsyncFdRegisterError<T>> {
+        Self::try_new(inner)
+    }
+
+    /// [`try_with_interest`](Self::try_with_interest), likewise.
+    #[track_caller]
+    pub fn register_with_interest(
+        inner: T,
+        interest: Interest,
+    ) -> Result<Self, AsyncFdRegisterError<T>> {
+        Self::try_with_interest(inner, interest)
+    }
+
+    #[track_caller]
+    fn watch(number: RawFd, interest: Interest) -> io::Result<Handle<Polled>> {
         expect_loop();
-        let number = inner.as_raw_fd();
         let source = making_room(|| Foreign::source(number))?;
         // Only to learn whether it can be polled.
         source.watch(interest)?;
@@ -62,7 +99,7 @@ impl<T: AsRawFd> AsyncFd<T> {
         let handle = Handle::open("AsyncFd", Location::caller(), watch);
         let watch = handle.local();
         watch.source.set_handler(&watch);
-        Ok(Self { handle, inner })
+        Ok(handle)
     }
 
     /// What it holds.
@@ -106,6 +143,25 @@ impl<T: AsRawFd> AsyncFd<T> {
     #[track_caller]
     pub fn last_tick(&self) -> Ready {
         self.handle.local().last_tick.get()
+    }
+
+    /// Calls `operation` now. If that gives `WouldBlock`, the descriptor no longer counts as ready for
+    /// `interest`.
+    pub fn try_io<R>(
+        &self,
+        interest: Interest,
+        operation: impl FnOnce(&T) -> io::Result<R>,
+    ) -> io::Result<R> {
+        self.handle.get()?.source.try_custom_io(interest, || operation(&self.inner))
+    }
+
+    /// [`try_io`](Self::try_io), with `&mut T`.
+    pub fn try_io_mut<R>(
+        &mut self,
+        interest: Interest,
+        operation: impl FnOnce(&mut T) -> io::Result<R>,
+    ) -> io::Result<R> {
+        self.handle.get()?.source.try_custom_io(interest, || operation(&mut self.inner))
     }
 
     /// Calls `operation` until it no longer gives `WouldBlock`, waiting for `interest` in between.
@@ -261,9 +317,47 @@ readiness! {
 }
 
 impl<T: AsRawFd> AsyncFdReadyMutGuard<'_, T> {
+    /// The handle.
+    pub fn get_mut(&mut self) -> &mut AsyncFd<T> {
+        self.fd
+    }
+
     /// What the handle holds.
     pub fn get_inner_mut(&mut self) -> &mut T {
         &mut self.fd.inner
+    }
+}
+
+/// Why an [`AsyncFd`] could not be made, and what it would have held.
+pub struct AsyncFdRegisterError<T> {
+    inner: T,
+    cause: io::Error,
+}
+
+impl<T> AsyncFdRegisterError<T> {
+    /// Both of those.
+    pub fn into_parts(self) -> (T, io::Error) {
+        (self.inner, self.cause)
+    }
+}
+
+impl<T> fmt::Debug for AsyncFdRegisterError<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.cause.fmt(f)
+    }
+}
+
+impl<T> fmt::Display for AsyncFdRegisterError<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.cause.fmt(f)
+    }
+}
+
+impl<T> std::error::Error for AsyncFdRegisterError<T> {}
+
+impl<T> From<AsyncFdRegisterError<T>> for io::Error {
+    fn from(error: AsyncFdRegisterError<T>) -> Self {
+        error.cause
     }
 }
 

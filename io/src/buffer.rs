@@ -8,13 +8,18 @@ use std::thread::LocalKey;
 const MOST_POOLED_BYTES: usize = 4 << 20;
 
 thread_local! {
+    /// Only a loop's end frees the pools, so a thread without one keeps nothing.
+    static IS_POOLING: Cell<bool> = const { Cell::new(false) };
     static FOR_READING: ManuallyDrop<Spares> = const { Spares::new() };
+    static FOR_COPYING: ManuallyDrop<Spares> = const { Spares::new() };
     static FOR_WRITING: ManuallyDrop<Spares> = const { Spares::new() };
 }
 
-pub(crate) const READ_POOL: Pool = Pool { new_capacity: 16 << 10, spares: &FOR_READING };
+pub(crate) const READ_POOL: Pool = Pool { capacity: 16 << 10, spares: &FOR_READING };
+/// As large as still stays in the cache between its read and its write.
+pub(crate) const COPY_POOL: Pool = Pool { capacity: 256 << 10, spares: &FOR_COPYING };
 /// Small, because a broadcast gives one to every subscriber. They grow as needed.
-pub(crate) const WRITE_POOL: Pool = Pool { new_capacity: 1 << 10, spares: &FOR_WRITING };
+pub(crate) const WRITE_POOL: Pool = Pool { capacity: 1 << 10, spares: &FOR_WRITING };
 
 /// A queue of bytes. An empty one owns no memory.
 #[derive(Default)]
@@ -63,7 +68,7 @@ impl Buffer {
 }
 
 pub(crate) struct Pool {
-    new_capacity: usize,
+    pub(crate) capacity: usize,
     spares: &'static LocalKey<ManuallyDrop<Spares>>,
 }
 
@@ -87,24 +92,27 @@ impl Pool {
                 spares.bytes.update(|bytes| bytes - buffer.capacity());
                 buffer
             }
-            None => Vec::with_capacity(self.new_capacity),
+            None => Vec::with_capacity(self.capacity),
         })
     }
 
-    /// Only for a thread that has a loop, whose end is what frees the memory.
     #[inline]
     pub(crate) fn give(&self, mut buffer: Vec<u8>) {
         self.spares.with(|spares| {
             let bytes = spares.bytes.get() + buffer.capacity();
-            if buffer.capacity() >= self.new_capacity && bytes <= MOST_POOLED_BYTES {
+            if buffer.capacity() >= self.capacity && bytes <= MOST_POOLED_BYTES && IS_POOLING.get()
+            {
                 buffer.clear();
                 spares.bytes.set(bytes);
                 spares.buffers.borrow_mut().push(buffer);
             }
         });
     }
+}
 
-    pub(crate) fn clear(&self) {
-        self.spares.with(|spares| drop((spares.buffers.take(), spares.bytes.take())));
+pub(crate) fn set_pooling(on: bool) {
+    IS_POOLING.set(on);
+    for pool in [READ_POOL, COPY_POOL, WRITE_POOL] {
+        pool.spares.with(|spares| drop((spares.buffers.take(), spares.bytes.take())));
     }
 }

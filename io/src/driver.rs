@@ -27,7 +27,7 @@ impl IoDriver {
             std::process::id()
         });
         stream::set_limits(limits);
-        Reactor::install(backend).map(Self)
+        Reactor::install(backend).map(Self).inspect(|_| buffer::set_pooling(true))
     }
 
     /// What the executor calls.
@@ -54,8 +54,7 @@ impl Drop for IoDriver {
         Reactor::uninstall();
         eviction::clear();
         stream::reset_queued_bytes();
-        buffer::READ_POOL.clear();
-        buffer::WRITE_POOL.clear();
+        buffer::set_pooling(false);
     }
 }
 
@@ -91,6 +90,10 @@ impl Io for ThisThread {
 
     fn wait(&self, wait: Wait) -> bool {
         reactor().wait(wait)
+    }
+
+    fn set_alarm(&self, wait: Wait) -> bool {
+        reactor().selector.set_alarm(wait)
     }
 
     fn dispatch_one(&self) -> bool {

@@ -20,6 +20,8 @@ pub mod signal;
 
 mod async_fd;
 mod buffer;
+mod cooperative;
+mod copy;
 mod driver;
 mod eviction;
 mod input;
@@ -31,10 +33,17 @@ mod stream;
 mod sys;
 mod traits;
 
-pub use async_fd::{AsyncFd, AsyncFdReadyGuard, AsyncFdReadyMutGuard, TryIoError};
+pub use async_fd::{
+    AsyncFd, AsyncFdReadyGuard, AsyncFdReadyMutGuard, AsyncFdRegisterError, TryIoError,
+};
+pub use cooperative::{Cooperative, Empty, Repeat, Sink, empty, repeat, sink};
+pub use copy::{copy, copy_bidirectional, copy_buf};
 pub use driver::IoDriver;
 pub use input::StillBuffered;
 pub use on_close::{OnClose, on_close};
 pub use pipe::{PipeReader, PipeWriter, Stderr, Stdin, Stdout, pipe, stderr, stdin, stdout};
 pub use reactor::{Backend, Interest, Ready};
 pub use stream::{Ending, StreamLimits};
+/// tokio's traits and helpers, which need no runtime.
+#[doc(no_inline)]
+pub use tokio::io as tokio_io;

@@ -10,9 +10,9 @@ use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
+use crate::io::{AsyncRead, AsyncWrite, ReadBuf};
 use ::hyper::rt;
 use pin_project_lite::pin_project;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 pin_project! {
     /// Gives a stream hyper's I/O traits, or gives one of hyper's, such as `Upgraded`, tokio's.

@@ -9,6 +9,7 @@ use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::time::Duration;
 
+use crate::io::{AsyncRead, AsyncWrite};
 use ::hyper::body::{Body, Incoming};
 use ::hyper::service::{Service, service_fn};
 use ::hyper::{Request, Response, Version, rt};
@@ -18,7 +19,6 @@ use hyper_util::service::TowerToHyperService;
 use phaseloop_executor::raw::{Reporter, Site};
 use phaseloop_executor::{LoopErrorKind, Stopping, TaskGroup};
 use phaseloop_timers::sleep;
-use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::{Io, Timer};
 use crate::net::{Listener, Server};
@@ -34,6 +34,9 @@ type BoxError = Box<dyn Error + Send + Sync>;
 /// HTTP/2 client has to acknowledge that, so give the close a deadline. A connection that has been
 /// upgraded belongs to whichever task took it, and is not waited for. An error that the service
 /// returns goes to the error hook; a client's bad request does not.
+///
+/// Each request has the server's [`Stopping`] among its extensions, by which an endless response can
+/// end. With the feature `axum` it has `ConnectInfo` too.
 #[track_caller]
 pub fn serve<L, S, B>(listener: L, service: S) -> Server
 where
@@ -45,7 +48,15 @@ where
 {
     let site = Location::caller();
     Server::start(listener, async move |stream, stopping| {
-        drive(site, Io::new(stream), service.clone(), stopping).await
+        #[cfg(feature = "axum")]
+        let peer = L::peer_addr(&stream).ok().map(axum::extract::ConnectInfo);
+        let service = service.clone();
+        #[cfg(feature = "axum")]
+        let service = service_fn(|mut request: Request<Incoming>| {
+            peer.clone().map(|peer| request.extensions_mut().insert(peer));
+            service.call(request)
+        });
+        drive(site, Io::new(stream), service, stopping).await
     })
 }
 
@@ -95,8 +106,10 @@ where
     B: Body<Error: Into<BoxError>> + 'static,
 {
     let has_had_request = Cell::new(false);
-    let service = service_fn(|request| {
+    let for_requests = stopping.clone();
+    let service = service_fn(|mut request: Request<Incoming>| {
         has_had_request.set(true);
+        request.extensions_mut().insert(for_requests.clone());
         let version = request.version();
         service.call(request).map_err(move |error| {
             let error: BoxError = error.into();

@@ -8,6 +8,7 @@ use phaseloop::time::{Instant, sleep};
 use phaseloop::{DeadlineExceeded, Loop, Phase, is_alive, on_close, spawn};
 
 use crate::common::*;
+use crate::common::{exists, pid_of, until};
 use crate::on_close::{guard, logged, stuck};
 use crate::peers::*;
 
@@ -105,16 +106,11 @@ fn a_deadline_on_a_tasks_close_reaches_what_the_task_dropped() {
     assert_eq!(log, ["cancelled", "closed"]);
 }
 
-fn exists(pid: u32) -> bool {
-    let pid = rustix::process::Pid::from_raw(pid.cast_signed()).unwrap();
-    rustix::process::test_kill_process(pid).is_ok()
-}
-
 #[test]
 fn a_child_is_killed_and_reaped_at_the_deadline() {
     run(async {
         let child = Command::new("sleep").arg("60").spawn()?;
-        let pid = child.id().unwrap();
+        let pid = pid_of(&child);
         let owner = on_close(child, async |child| child.close().await);
         assert_fails(owner.close().within(ms(50)).await, ErrorKind::TimedOut);
         assert!(!exists(pid));
@@ -126,7 +122,7 @@ fn a_child_is_killed_and_reaped_at_the_deadline() {
 fn a_childs_close_ends_its_input_and_reaps_it_within_the_deadline() {
     run(async {
         let child = Command::new("cat").stdin(std::process::Stdio::piped()).spawn()?;
-        let pid = child.id().unwrap();
+        let pid = pid_of(&child);
         child.close().within(NEVER).await?;
         assert!(!exists(pid));
         Ok(())
@@ -137,7 +133,7 @@ fn a_childs_close_ends_its_input_and_reaps_it_within_the_deadline() {
 fn a_dropped_child_runs_on_without_holding_up_a_close_and_is_reaped() {
     run(async {
         let mut child = Command::new("cat").stdin(std::process::Stdio::piped()).spawn()?;
-        let (pid, input) = (child.id().unwrap(), child.stdin.take());
+        let (pid, input) = (pid_of(&child), child.stdin.take());
         on_close(child, async |_child| Ok(())).close().await?;
         assert!(exists(pid));
         drop(input);

@@ -8,6 +8,7 @@ use phaseloop::fs::File;
 use phaseloop::prelude::*;
 use phaseloop::{Loop, Phase, RunMode, block_on, spawn, yield_now};
 
+use crate::common::assert_no_spin;
 use crate::common::*;
 use crate::peers::*;
 
@@ -85,7 +86,7 @@ fn a_copy_of_a_closed_socket_causes_no_events() {
         assert_eq!(read_all(&peer), b"", "the copy must not keep the peer waiting");
 
         peer.write_all(b"ready")?;
-        assert!(becomes_readable(&copy, PATIENCE));
+        assert!(becomes_readable(&copy, TIME_LIMIT));
         assert_no_spin().await;
         Ok(())
     });

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use phaseloop::time::sleep;
 use phaseloop::{Loop, Phase, RunMode, TaskGroup, inspect, yield_now};
 
+use crate::common::until;
 use crate::common::*;
 use crate::deadlines::forced;
 use crate::on_close::{guard, logged, stuck};
@@ -233,4 +234,33 @@ fn a_task_that_gives_up_its_watch_after_the_deadline_is_forced_too() {
         assert!(task.await.unwrap_err().is_cancelled());
         Ok(())
     });
+}
+
+#[test]
+fn cancelling_a_deep_nest_of_groups_costs_in_proportion_to_its_depth() {
+    fn nest(depth: usize, bottom: tokio::sync::oneshot::Sender<()>) -> TaskGroup {
+        let group = TaskGroup::new();
+        group.spawn(async move {
+            let _inner = if depth > 0 {
+                Some(nest(depth - 1, bottom))
+            } else {
+                bottom.send(()).ok().and(None)
+            };
+            std::future::pending::<()>().await;
+        });
+        group
+    }
+    let cost = |depth| {
+        let (bottom, reached) = tokio::sync::oneshot::channel();
+        let event_loop = phaseloop::Loop::new().unwrap();
+        let group = nest(depth, bottom);
+        event_loop.block_on(reached).unwrap();
+        let (closed, before) = (group.closed(), crate::common::cpu_time());
+        drop(group);
+        event_loop.block_on(closed).unwrap();
+        crate::common::cpu_time() - before
+    };
+    // The square would be 256 times.
+    let (shallow, deep) = (cost(1000), cost(16_000));
+    assert!(deep < 80 * shallow, "{shallow:?} and {deep:?}");
 }

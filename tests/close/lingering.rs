@@ -9,6 +9,7 @@ use phaseloop::net::{TcpStream, UnixStream};
 use phaseloop::prelude::*;
 use phaseloop::{Loop, Phase, turn};
 
+use crate::common::assert_no_spin;
 use crate::common::*;
 use crate::peers::*;
 

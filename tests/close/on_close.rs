@@ -10,6 +10,7 @@ use phaseloop::prelude::*;
 use phaseloop::time::sleep;
 use phaseloop::{OnClose, Phase, on_close, spawn, yield_now};
 
+use crate::common::until;
 use crate::common::*;
 use crate::peers::*;
 
@@ -264,4 +265,48 @@ fn teardown_ends_and_sends_what_was_accepted_though_every_level_overruns() {
         thread::spawn(move || read_slowly(peer, 32 << 10, ms(20)))
     });
     assert!(reader.join().unwrap() == backlog());
+}
+
+/// A guard whose body takes `millis`.
+fn slow_guard(log: &Log, name: &'static str, millis: u64) -> phaseloop::OnClose<Log> {
+    on_close(log.clone(), async move |log| {
+        log.push(format_args!("{name} begins"));
+        phaseloop::time::sleep(ms(millis)).await;
+        log.push(format_args!("{name} ends"));
+        Ok(())
+    })
+}
+
+#[test]
+fn guards_that_one_poll_drops_close_one_after_another_in_drop_order() {
+    for is_cancelled in [false, true] {
+        let log = Log::default();
+        let tasks = log.clone();
+        log.hooked().block_on(async {
+            phaseloop::spawn(async move {
+                let _pool = slow_guard(&tasks, "pool", 1);
+                let _cache = slow_guard(&tasks, "cache", 20);
+                if is_cancelled {
+                    std::future::pending::<()>().await;
+                }
+            });
+            phaseloop::yield_now().await;
+        });
+        assert_eq!(log.take(), ["cache begins", "cache ends", "pool begins", "pool ends"]);
+    }
+}
+
+#[phaseloop::test(start_paused)]
+async fn close_starts_a_body_at_once_and_other_tasks_guards_do_not_wait() {
+    let log = Log::default();
+    let [slow, other] = [("slow", 20), ("other", 1)].map(|(name, millis)| {
+        let guard = slow_guard(&log, name, millis);
+        let closed = guard.closed();
+        phaseloop::spawn(async move { drop(guard) });
+        closed
+    });
+    slow_guard(&log, "closed", 5).close().await.unwrap();
+    slow.await.unwrap();
+    other.await.unwrap();
+    assert_eq!(log.take()[3..], ["other ends", "closed ends", "slow ends"]);
 }

@@ -12,6 +12,7 @@ use phaseloop::prelude::*;
 use phaseloop::{Loop, Phase, RunMode, Server, Stopping};
 
 use crate::common::*;
+use crate::common::{assert_no_spin, rest_of, until};
 use crate::deadlines::forced;
 use crate::on_close::{guard, logged};
 use crate::peers::*;
@@ -40,11 +41,6 @@ async fn round_trip(stream: &mut (impl AsyncRead + AsyncWrite + Unpin)) -> io::R
     stream.write_u8(b'x').await?;
     assert_eq!(stream.read_u8().await?, b'x');
     Ok(())
-}
-
-async fn rest_of(mut stream: impl AsyncRead + Unpin) -> io::Result<String> {
-    let mut text = String::new();
-    stream.read_to_string(&mut text).await.map(|_| text)
 }
 
 #[test]

@@ -70,7 +70,7 @@ fn a_paused_clock_reaches_a_deadline_over_tasks_exactly() {
 }
 
 #[test]
-fn a_close_resolves_in_a_task_that_is_always_among_the_leftovers() {
+fn a_close_resolves_in_a_task_that_is_always_carried_over() {
     block_on(async {
         let (mut closing, began) = (time::Timer::new().close(), phaseloop::turn());
         let restless = std::future::poll_fn(|cx| {

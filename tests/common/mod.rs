@@ -1,18 +1,21 @@
 //! What the tests share.
-#![allow(dead_code, unreachable_pub)]
+#![allow(dead_code, unreachable_pub, unexpected_cfgs)]
 
 use std::cell::RefCell;
 use std::io::Read;
 use std::net;
 use std::process::{Command, Stdio};
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use phaseloop::io::{AsyncRead, AsyncReadExt};
 use phaseloop::net::TcpStream;
+use phaseloop::time::real_sleep;
 use phaseloop::{Builder, Loop, Phase};
+use rustix::time::{ClockId, clock_gettime};
 
 /// Far longer than anything takes on a busy machine, so that only a hang reaches it.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const TIME_LIMIT: Duration = Duration::from_secs(30);
 
 pub fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
@@ -43,6 +46,14 @@ impl Log {
     }
 }
 
+/// For a test of what hosting tokio changes.
+pub fn without_tokio() -> Builder {
+    #[cfg(feature = "tokio")]
+    return Loop::builder().host_tokio(false);
+    #[cfg(not(feature = "tokio"))]
+    Loop::builder()
+}
+
 /// Calls its closure when it is dropped.
 pub struct OnDrop<F: FnOnce()>(Option<F>);
 
@@ -60,8 +71,8 @@ impl<F: FnOnce()> Drop for OnDrop<F> {
 pub fn connection() -> (TcpStream, net::TcpStream) {
     let listener = net::TcpListener::bind("127.0.0.1:0").unwrap();
     let peer = net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-    peer.set_read_timeout(Some(PATIENCE)).unwrap();
-    peer.set_write_timeout(Some(PATIENCE)).unwrap();
+    peer.set_read_timeout(Some(TIME_LIMIT)).unwrap();
+    peer.set_write_timeout(Some(TIME_LIMIT)).unwrap();
     (TcpStream::from_std(listener.accept().unwrap().0).unwrap(), peer)
 }
 
@@ -69,6 +80,40 @@ pub fn read_all(mut reader: impl Read) -> Vec<u8> {
     let mut bytes = Vec::new();
     reader.read_to_end(&mut bytes).unwrap();
     bytes
+}
+
+pub async fn rest_of(mut reader: impl AsyncRead + Unpin) -> std::io::Result<String> {
+    let mut text = String::new();
+    reader.read_to_string(&mut text).await.map(|_| text)
+}
+
+pub async fn until(mut condition: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !condition() {
+        assert!(began.elapsed() < TIME_LIMIT, "the condition never came true");
+        real_sleep(ms(1)).await;
+    }
+}
+
+/// This thread's, which a busy machine does not add to.
+pub fn cpu_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap()
+}
+
+/// Sleeps, and fails if the loop was busy meanwhile.
+pub async fn assert_no_spin() {
+    let (first_turn, cpu_before) = (phaseloop::turn(), cpu_time());
+    real_sleep(ms(200)).await;
+    let (turns, cpu) = (phaseloop::turn() - first_turn, cpu_time() - cpu_before);
+    assert!(turns < 100 && cpu < ms(50), "{turns} turns and {cpu:?} of CPU time in one sleep");
+}
+
+pub fn pid_of(child: &phaseloop::process::Child) -> rustix::process::Pid {
+    rustix::process::Pid::from_raw(child.id().unwrap().cast_signed()).unwrap()
+}
+
+pub fn exists(pid: rustix::process::Pid) -> bool {
+    rustix::process::test_kill_process(pid).is_ok()
 }
 
 /// Bytes in which any loss, repeat or reordering shows.

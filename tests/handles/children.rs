@@ -13,7 +13,7 @@ use phaseloop::signal::SignalKind;
 use phaseloop::{Loop, block_on};
 use rustix::process::{Pid, getpgid};
 
-use crate::common::{Log, ms, pattern, read_all};
+use crate::common::{Log, exists, ms, pattern, read_all, until};
 use crate::support::*;
 
 #[phaseloop::test]

@@ -22,8 +22,8 @@ use phaseloop::time::{Duration, Timer, timeout};
 use phaseloop::{Closed, Closing, HandleId, JoinHandle, Loop, OnClose, Phase, RunMode, Server};
 use phaseloop::{TaskGroup, on_close, spawn, turn};
 
-use crate::common::{Log, PATIENCE, alone, connection, open_descriptors};
-use crate::support::{Scratch, until};
+use crate::common::{Log, TIME_LIMIT, alone, connection, open_descriptors, until};
+use crate::support::Scratch;
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -201,7 +201,7 @@ impl Row {
 
     /// Rules 2 and 4.
     async fn assert_result(&self, close: impl Future<Output = io::Result<()>>) {
-        let result = timeout(PATIENCE, close).await.expect("the close hung");
+        let result = timeout(TIME_LIMIT, close).await.expect("the close hung");
         assert_eq!(Phase::current(), Some(Phase::Closing));
         assert_eq!(result.err().map(|error| error.kind()), self.fails_with);
     }

@@ -56,3 +56,33 @@ async fn a_proxy_passes_on_a_half_close_and_the_reply_that_follows_it() {
     assert_eq!(copied.unwrap(), (1 << 20, 2 << 20));
     assert!(received == request && client.join().unwrap() == reply);
 }
+
+#[phaseloop::test]
+async fn a_timeout_fires_around_readers_and_writers_that_never_wait() {
+    use phaseloop::io::{BufReader, copy, copy_bidirectional, copy_buf, empty, join, repeat, sink};
+    use phaseloop::time::timeout;
+    let limit = crate::common::ms(5);
+    assert!(timeout(limit, copy(&mut repeat(0), &mut sink())).await.is_err());
+    assert!(timeout(limit, copy(&mut tokio::io::repeat(0), &mut tokio::io::sink())).await.is_err());
+    assert!(timeout(limit, copy_buf(&mut BufReader::new(repeat(0)), &mut sink())).await.is_err());
+    let [mut a, mut b] = [0, 1].map(|byte| join(repeat(byte), sink()));
+    assert!(timeout(limit, copy_bidirectional(&mut a, &mut b)).await.is_err());
+    assert!(timeout(limit, async { while empty().read(&mut [0]).await.is_ok() {} }).await.is_err());
+}
+
+#[phaseloop::test]
+async fn copy_flushes_when_its_source_waits_and_at_the_end() {
+    let (mut source, mut reader) = phaseloop::io::duplex(1 << 20);
+    let (writer, mut destination) = phaseloop::io::duplex(1 << 20);
+    let mut writer = phaseloop::io::BufWriter::with_capacity(1 << 20, writer);
+    let copying =
+        phaseloop::spawn(async move { phaseloop::io::copy(&mut reader, &mut writer).await });
+    for size in [1, 16 << 10, 700_000, 3] {
+        let (sent, mut received) = (crate::common::pattern(size), vec![0; size]);
+        source.write_all(&sent).await.unwrap();
+        destination.read_exact(&mut received).await.unwrap();
+        assert!(received == sent);
+    }
+    drop(source);
+    assert_eq!(copying.await.unwrap().unwrap(), 1 + (16 << 10) + 700_000 + 3);
+}

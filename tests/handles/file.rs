@@ -243,3 +243,21 @@ fn a_file_used_after_its_loop_has_gone_says_so() {
     assert!(error.to_string().contains("loop"), "{error}");
     assert_eq!(fs::read(scratch.path("file")).unwrap(), b"");
 }
+
+#[phaseloop::test]
+async fn its_buffer_limit_and_times_can_be_set_and_an_idle_one_is_given_up_at_once()
+-> std::io::Result<()> {
+    let mut file = File::from(std::os::fd::OwnedFd::from(tempfile::tempfile()?));
+    file.set_max_buf_size(4);
+    assert_eq!(file.write(b"0123456789").await?, 4);
+    file.set_modified(std::time::UNIX_EPOCH).await?;
+    // The thread that did that may not have let go yet.
+    let file = loop {
+        match file.try_into_std() {
+            Ok(file) => break file.metadata()?,
+            Err(busy) => file = busy,
+        }
+    };
+    assert_eq!((file.len(), file.modified()?), (4, std::time::UNIX_EPOCH));
+    Ok(())
+}

@@ -10,7 +10,7 @@ use phaseloop::fs::{self, DirBuilder, Permissions};
 use phaseloop::{Loop, Phase, yield_now};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::common::{PATIENCE, alone, connection, pattern};
+use crate::common::{TIME_LIMIT, alone, connection, pattern};
 use crate::support::*;
 
 #[phaseloop::test]
@@ -100,7 +100,7 @@ fn a_change_happens_once_it_has_been_polled_and_not_before() {
 #[test]
 fn a_lingering_socket_is_closed_to_make_room_for_file_work() {
     alone(|| {
-        Loop::builder().linger_quiet(PATIENCE).block_on(async {
+        Loop::builder().linger_quiet(TIME_LIMIT).block_on(async {
             let scratch = Scratch::new();
             let path = scratch.file("file", "read");
             let (stream, mut peer) = connection();

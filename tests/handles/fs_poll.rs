@@ -11,7 +11,7 @@ use phaseloop::fs::{Change, FsPoll};
 use phaseloop::time::{Duration, Instant, advance, sleep, timeout};
 use phaseloop::{Phase, inspect, turn};
 
-use crate::common::ms;
+use crate::common::{ms, until};
 use crate::support::*;
 
 const INTERVAL: Duration = Duration::from_secs(100);

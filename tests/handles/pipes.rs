@@ -146,3 +146,31 @@ async fn a_fifo_waits_for_its_first_writer_and_then_ends_with_it() {
     reader.read_to_string(&mut text).await.unwrap();
     assert_eq!(text, "late");
 }
+
+#[phaseloop::test]
+async fn a_fifo_opens_without_waiting_and_its_reader_waits_for_the_first_writer()
+-> std::io::Result<()> {
+    use phaseloop::net::unix::pipe::{OpenOptions, Receiver};
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join("a fifo");
+    assert!(std::process::Command::new("mkfifo").arg(&path).status()?.success());
+    assert_eq!(
+        OpenOptions::new().open_sender(&path).unwrap_err().raw_os_error(),
+        Some(libc::ENXIO)
+    );
+    let reader = OpenOptions::new().open_receiver(&path)?;
+    crate::support::assert_waits(reader.readable()).await;
+
+    let writer = OpenOptions::new().open_sender(&path)?;
+    writer.writable().await?;
+    assert_eq!(writer.try_write(b"hi")?, 2);
+    reader.readable().await?;
+    assert_eq!(reader.try_read(&mut [0; 8])?, 2);
+    assert_eq!(reader.try_read(&mut [0; 8]).unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
+
+    let wrong_end = Receiver::from_owned_fd(writer.into_nonblocking_fd()?).unwrap_err();
+    let not_a_pipe = Receiver::from_file(tempfile::tempfile()?).unwrap_err();
+    assert_eq!([wrong_end.kind(), not_a_pipe.kind()], [std::io::ErrorKind::InvalidInput; 2]);
+    assert!(reader.ready(phaseloop::io::Interest::READABLE).await?.is_read_closed());
+    Ok(())
+}

@@ -9,7 +9,7 @@ use phaseloop::{Backend, Loop, Phase, Test};
 use rustix::io::Errno;
 use rustix::process::{WaitOptions, wait};
 
-use crate::common::{alone, open_descriptors};
+use crate::common::{alone, exists, open_descriptors, until};
 use crate::support::*;
 
 /// The first has pidfds, on Linux. The second relies on SIGCHLD.

@@ -108,10 +108,10 @@ fn an_inherited_mask_affects_neither_us_nor_our_children() {
         let mut terminations = signal(TERM).unwrap();
         rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::TERM)
             .unwrap();
-        phaseloop::time::timeout(PATIENCE, terminations.recv()).await.unwrap();
+        phaseloop::time::timeout(TIME_LIMIT, terminations.recv()).await.unwrap();
         let mut grep = phaseloop::process::Command::new("grep");
         let output = grep.args(["SigBlk", "/proc/self/status"]).output();
-        let output = phaseloop::time::timeout(PATIENCE, output).await.unwrap().unwrap();
+        let output = phaseloop::time::timeout(TIME_LIMIT, output).await.unwrap().unwrap();
         assert_eq!(output.stdout, b"SigBlk:\t0000000000000000\n");
     });
 }

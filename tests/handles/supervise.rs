@@ -7,6 +7,7 @@ mod example;
 use rustix::process::Pid;
 
 use crate::common::alone;
+use crate::common::exists;
 use crate::support::*;
 
 /// Starts a child of its own, and notes both ids. Its first run changes the watched file, and

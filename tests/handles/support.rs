@@ -7,13 +7,12 @@ use std::panic::Location;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::mpsc;
-use std::time::Instant;
 
 use futures_util::FutureExt;
 use phaseloop::io::{AsyncWriteExt, PipeWriter};
 use phaseloop::process::{Child, Command};
 use phaseloop::raw::{Job, JobClass};
-use phaseloop::time::{sleep, timeout};
+use phaseloop::time::timeout;
 use phaseloop::{Loop, Test, inspect, turn};
 use rustix::fs::{Mode, OFlags};
 use rustix::process::Pid;
@@ -21,7 +20,7 @@ use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, OptionalActions};
 use tempfile::TempDir;
 
-use crate::common::{PATIENCE, ms};
+use crate::common::{TIME_LIMIT, ms};
 
 /// A directory that is removed when this is dropped.
 pub(crate) struct Scratch(TempDir);
@@ -82,21 +81,13 @@ pub(crate) fn hold_the_file_thread() -> impl Sized {
 pub(crate) fn block_until_file_work_is_done() {
     let (done, is_done) = mpsc::channel();
     Job::spawn(JobClass::Query, "sentinel", Location::caller(), move || done.send(())).detach();
-    is_done.recv_timeout(PATIENCE).unwrap();
+    is_done.recv_timeout(TIME_LIMIT).unwrap();
 }
 
 /// Polls a future once, which starts it, and drops it.
 #[track_caller]
 pub(crate) fn start_and_drop(future: impl Future) {
     assert!(future.now_or_never().is_none(), "it was ready at once");
-}
-
-pub(crate) async fn until(mut condition: impl FnMut() -> bool) {
-    let began = Instant::now();
-    while !condition() {
-        assert!(began.elapsed() < PATIENCE, "the condition never came true");
-        sleep(ms(1)).await;
-    }
 }
 
 /// Asserts that `future` is not ready within a moment, and that the loop sleeps meanwhile.
@@ -160,11 +151,6 @@ pub(crate) fn sleeper() -> Command {
 
 pub(crate) fn pid_of(child: &Child) -> Pid {
     Pid::from_raw(child.id().unwrap().cast_signed()).unwrap()
-}
-
-/// True of a zombie too.
-pub(crate) fn exists(pid: Pid) -> bool {
-    rustix::process::test_kill_process(pid).is_ok()
 }
 
 /// Writes until a pipe is full, and says how much that took.

@@ -10,7 +10,7 @@ use phaseloop::net::UdpSocket;
 use phaseloop::time::timeout;
 use phaseloop::{Phase, spawn, turn, yield_now};
 
-use crate::common::{Log, alone, ms};
+use crate::common::{Log, alone, ms, until};
 use crate::support::*;
 
 async fn bound() -> UdpSocket {

@@ -193,3 +193,24 @@ async fn a_datagram_waits_for_a_full_receiver_connected_or_not() {
         assert_eq!(join(sending, draining).await.0.unwrap(), 4);
     }
 }
+
+#[phaseloop::test]
+async fn a_socket_is_set_up_before_it_listens_or_connects() -> std::io::Result<()> {
+    use std::os::unix::fs::PermissionsExt;
+
+    use phaseloop::net::{UnixSocket, UnixStream};
+    let folder = tempfile::tempdir()?;
+    let (path, socket) = (folder.path().join("socket"), UnixSocket::new_stream()?);
+    socket.set_permissions(std::fs::Permissions::from_mode(0o600))?;
+    socket.bind(&path)?;
+    assert_eq!(path.metadata()?.permissions().mode() & 0o777, 0o600);
+    let listener = socket.listen(8)?;
+    UnixSocket::new_stream()?.connect(&path).await?.write_u8(1).await?;
+    UnixStream::connect_addr(&listener.local_addr()?).await?.write_u8(2).await?;
+    for expected in [1, 2] {
+        assert_eq!(listener.accept().await?.0.read_u8().await?, expected);
+    }
+    assert!(UnixSocket::new_datagram()?.listen(8).is_err());
+    assert!(UnixSocket::new_stream()?.datagram().is_err());
+    Ok(())
+}

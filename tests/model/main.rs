@@ -8,7 +8,7 @@ mod common;
 mod auto_traits;
 mod files;
 mod killed;
-mod latecomers;
+mod late_work;
 mod programs;
 mod seeds;
 mod soundness;

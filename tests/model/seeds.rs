@@ -5,7 +5,7 @@ use std::{env, thread};
 
 use fastrand::Rng;
 
-use crate::common::PATIENCE;
+use crate::common::TIME_LIMIT;
 
 fn number_in(variable: &str) -> Option<u64> {
     let text = env::var(variable).ok()?;
@@ -25,7 +25,7 @@ pub(crate) fn for_each_seed(by_default: u64, property: impl Fn(Rng) + Send + Syn
             let _running = running;
             property(Rng::with_seed(seed));
         });
-        let hangs = ended.recv_timeout(2 * PATIENCE) == Err(RecvTimeoutError::Timeout);
+        let hangs = ended.recv_timeout(2 * TIME_LIMIT) == Err(RecvTimeoutError::Timeout);
         assert!(!hangs, "PHASELOOP_SEED={seed} hangs");
         assert!(run.unwrap().join().is_ok(), "PHASELOOP_SEED={seed} fails");
     }

@@ -36,13 +36,13 @@ fn wakers_that_a_live_task_abandons_on_an_idle_socket_are_let_go() {
 }
 
 #[test]
-fn a_crowd_of_combinator_wakers_settles_and_is_woken() {
-    const CROWD: usize = 1000;
+fn many_combinator_wakers_settle_and_are_woken() {
+    const WAITERS: usize = 1000;
     block_on(async {
         let (socket, peer) = UnixDatagram::pair().unwrap();
         // This many futures get a waker each.
-        let crowd = spawn(async move {
-            join_all((0..CROWD).map(|_| async { socket.recv(&mut [0]).await.unwrap() })).await
+        let waiting = spawn(async move {
+            join_all((0..WAITERS).map(|_| async { socket.recv(&mut [0]).await.unwrap() })).await
         });
         let polls = || phaseloop::inspect::tasks().iter().map(|task| task.polls).min();
         for _ in 0..20 {
@@ -52,10 +52,10 @@ fn a_crowd_of_combinator_wakers_settles_and_is_woken() {
         yield_now().await;
         assert_eq!(polls(), settled);
 
-        for _ in 0..CROWD {
+        for _ in 0..WAITERS {
             peer.send(b"x").await.unwrap();
         }
-        assert_eq!(crowd.await.unwrap(), [1; CROWD]);
+        assert_eq!(waiting.await.unwrap(), [1; WAITERS]);
     });
 }
 

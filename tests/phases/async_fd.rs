@@ -10,8 +10,8 @@ use phaseloop::io::{AsyncFd, Interest, Ready};
 use phaseloop::time::timeout;
 use phaseloop::{Loop, Phase, RunMode, block_on, is_alive, spawn, turn};
 
-use crate::common::{PATIENCE, pattern, read_all};
-use crate::{assert_no_spin, socket_pair};
+use crate::common::{TIME_LIMIT, assert_no_spin, pattern, read_all};
+use crate::socket_pair;
 
 fn watched_pair() -> (AsyncFd<UnixStream>, UnixStream) {
     let (ours, peer) = socket_pair();
@@ -49,7 +49,7 @@ fn clearing_readiness_too_soon_misses_nothing() {
         let (fd, mut peer) = watched_pair();
         peer.write_all(b"x").unwrap();
         fd.readable().await.unwrap().clear_ready();
-        let guard = timeout(PATIENCE, fd.readable()).await.unwrap().unwrap();
+        let guard = timeout(TIME_LIMIT, fd.readable()).await.unwrap().unwrap();
         assert_eq!(guard.ready(), Ready::READABLE);
     });
 }
@@ -114,7 +114,7 @@ fn neglected_ticks_do_not_spin_the_loop_and_resume_when_asked_for() {
         let (fd, _peer) = started_and_readable();
         assert_no_spin().await;
         for _ in 0..3 {
-            assert_eq!(timeout(PATIENCE, fd.tick()).await, Ok(true));
+            assert_eq!(timeout(TIME_LIMIT, fd.tick()).await, Ok(true));
         }
     });
 }
@@ -170,7 +170,13 @@ fn ticks_that_were_asked_for_before_the_neglect_all_come() {
         let ticks = [fd.tick(), fd.tick(), fd.tick()];
         assert_no_spin().await;
         for tick in ticks {
-            assert_eq!(timeout(PATIENCE, tick).await, Ok(true));
+            assert_eq!(timeout(TIME_LIMIT, tick).await, Ok(true));
         }
     });
+}
+
+#[phaseloop::test]
+async fn what_cannot_be_watched_is_given_back() {
+    let (file, error) = AsyncFd::try_new(tempfile::tempfile().unwrap()).unwrap_err().into_parts();
+    assert!(file.metadata().is_ok() && error.raw_os_error() == Some(libc::EPERM));
 }

@@ -18,7 +18,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use tokio::io::unix::AsyncFd as TokioFd;
 use tokio::sync::oneshot;
 
-use crate::common::{PATIENCE, connection, ms, pattern, read_all};
+use crate::common::{TIME_LIMIT, connection, ms, pattern, read_all, without_tokio};
 use crate::{far_timer, socket_pair};
 
 struct Host(Loop);
@@ -26,7 +26,7 @@ struct Host(Loop);
 /// Runs `test` with a quiet embedded loop, on each way of waiting.
 fn hosted(test: impl Fn(&Host)) {
     for backend in [Backend::Auto, Backend::Portable] {
-        let host = Host(Loop::builder().backend(backend).build().unwrap());
+        let host = Host(without_tokio().backend(backend).build().unwrap());
         host.assert_quiet();
         test(&host);
     }
@@ -52,7 +52,7 @@ impl Host {
     /// The descriptor alone must ask for a run, as for a host that is already waiting.
     #[track_caller]
     fn answer(&self) {
-        assert!(self.is_readable_within(PATIENCE));
+        assert!(self.is_readable_within(TIME_LIMIT));
         self.run();
     }
 
@@ -62,7 +62,7 @@ impl Host {
         let mut runs = 0;
         while !task.is_finished() {
             let timeout = self.0.next_timeout();
-            assert!(self.is_readable_within(timeout.unwrap_or(PATIENCE)) || timeout.is_some());
+            assert!(self.is_readable_within(timeout.unwrap_or(TIME_LIMIT)) || timeout.is_some());
             self.run();
             runs += 1;
         }
@@ -281,7 +281,7 @@ fn tokio_can_be_the_host() {
             let fd = unsafe { TokioFd::register_with_interest(guest.as_fd(), readable) }.unwrap();
             while !task.is_finished() {
                 let timeout = guest.next_timeout();
-                match tokio::time::timeout(timeout.unwrap_or(PATIENCE), fd.readable()).await {
+                match tokio::time::timeout(timeout.unwrap_or(TIME_LIMIT), fd.readable()).await {
                     Ok(guard) => guard.unwrap().clear_ready(),
                     Err(_) => assert!(timeout.is_some()),
                 }

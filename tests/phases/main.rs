@@ -15,8 +15,7 @@ mod watchers;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use phaseloop::time::{Timer, sleep};
-use phaseloop::turn;
+use phaseloop::time::Timer;
 
 /// A timer that keeps the loop alive. A poll that waits for it hangs the test.
 fn far_timer() -> Timer {
@@ -29,12 +28,4 @@ fn socket_pair() -> (UnixStream, UnixStream) {
     let (ours, peer) = UnixStream::pair().unwrap();
     ours.set_nonblocking(true).unwrap();
     (ours, peer)
-}
-
-/// Sleeps for long enough that a spinning loop would turn thousands of times.
-async fn assert_no_spin() {
-    let before = turn();
-    sleep(common::ms(50)).await;
-    let turns = turn() - before;
-    assert!(turns <= 4, "{turns} turns in one sleep");
 }

@@ -12,8 +12,8 @@ use phaseloop::io::{AsyncFd, Interest};
 use phaseloop::phase::Check;
 use phaseloop::{Loop, Phase, RunMode, block_on, spawn, turn, yield_now};
 
-use crate::common::Log;
-use crate::{assert_no_spin, far_timer, socket_pair};
+use crate::common::{Log, assert_no_spin};
+use crate::{far_timer, socket_pair};
 
 #[test]
 fn from_any_phase_to_any_other_takes_the_shortest_way() {

@@ -9,8 +9,7 @@ use phaseloop::phase::{Notify, NotifySender};
 use phaseloop::time::timeout;
 use phaseloop::{Loop, Phase, RunMode, block_on, spawn};
 
-use crate::assert_no_spin;
-use crate::common::{Log, PATIENCE};
+use crate::common::{Log, TIME_LIMIT, assert_no_spin};
 
 fn send_from_a_thread(sender: NotifySender, times: usize) {
     thread::spawn(move || (0..times).for_each(|_| sender.send())).join().unwrap();
@@ -24,7 +23,7 @@ fn each_send_ends_a_wait_and_ticks_in_poll() {
         thread::spawn(move || asked.iter().for_each(|()| sender.send()));
         for _ in 0..200 {
             ask.send(()).unwrap();
-            assert!(timeout(PATIENCE, notify.tick()).await.unwrap());
+            assert!(timeout(TIME_LIMIT, notify.tick()).await.unwrap());
             assert_eq!(Phase::current(), Some(Phase::Poll));
         }
         assert_no_spin().await;
@@ -66,7 +65,7 @@ fn the_last_send_of_a_storm_is_never_lost() {
             });
         }
         while count.load(Ordering::Relaxed) < THREADS * SENDS {
-            assert!(timeout(PATIENCE, notify.tick()).await.unwrap());
+            assert!(timeout(TIME_LIMIT, notify.tick()).await.unwrap());
         }
     });
 }

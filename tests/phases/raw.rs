@@ -141,17 +141,17 @@ fn a_failure_that_nobody_has_seen_goes_to_the_error_hook() {
 }
 
 #[test]
-fn on_another_thread_a_handle_refuses_but_errands_and_its_drop_get_home() {
+fn on_another_thread_a_handle_refuses_but_calls_and_its_drop_get_home() {
     let (event_loop, log) = (Loop::new().unwrap(), Log::default());
     let probe = Probe::new(&log, Drain::DONE);
     let elsewhere = move || {
         assert!(probe.handle.get().is_err());
-        probe.handle.on_loop(|state| state.log.push_with_phase("errand"));
+        probe.handle.on_loop(|state| state.log.push_with_phase("call"));
         drop(probe);
     };
     thread::spawn(elsewhere).join().unwrap();
     assert!(!event_loop.run(RunMode::Default));
-    assert_eq!(log.take(), ["poll errand", "Dropped"]);
+    assert_eq!(log.take(), ["poll call", "Dropped"]);
 }
 
 #[test]
@@ -189,9 +189,9 @@ fn entries_of_a_handle_that_closes_first_come_just_before_closed() {
 
 #[test]
 fn a_request_keeps_the_loop_alive_until_it_is_dropped_on_any_thread() {
-    let (event_loop, request) = (Loop::new().unwrap(), Request::new("errand"));
+    let (event_loop, request) = (Loop::new().unwrap(), Request::new("call"));
     assert!(event_loop.run(RunMode::NoWait));
-    assert_eq!(inspect::requests()[0].kind, "errand");
+    assert_eq!(inspect::requests()[0].kind, "call");
     thread::spawn(|| drop(request));
     assert!(!event_loop.run(RunMode::Default));
     assert!(inspect::requests().is_empty());

@@ -1,10 +1,9 @@
 //! What `Idle`, `Prepare` and `Check` do that libuv's callbacks cannot show.
 
+use crate::common::assert_no_spin;
 use futures_util::{FutureExt, StreamExt};
 use phaseloop::phase::{Check, Idle, Prepare};
 use phaseloop::{Loop, Phase, RunMode, block_on, spawn, turn};
-
-use crate::assert_no_spin;
 
 #[test]
 fn one_tick_that_nobody_awaited_is_remembered_until_a_stop() {

@@ -10,16 +10,16 @@ use phaseloop::time::{sleep, timeout};
 use phaseloop::{JoinHandle, Loop, Phase, RunMode, Test, fs, on_close, prelude::*, spawn_blocking};
 
 use crate::assert_says;
-use crate::common::{PATIENCE, ms, rerun};
+use crate::common::{TIME_LIMIT, ms, rerun};
 
 /// A job that has started, and runs until the sender is dropped.
 fn running_job() -> (JoinHandle<()>, mpsc::Sender<()>) {
     let ((release, released), (start, started)) = (mpsc::channel(), mpsc::channel());
     let job = spawn_blocking(move || {
         start.send(()).unwrap();
-        assert_eq!(released.recv_timeout(PATIENCE), Err(mpsc::RecvTimeoutError::Disconnected));
+        assert_eq!(released.recv_timeout(TIME_LIMIT), Err(mpsc::RecvTimeoutError::Disconnected));
     });
-    started.recv_timeout(PATIENCE).unwrap();
+    started.recv_timeout(TIME_LIMIT).unwrap();
     (job, release)
 }
 
@@ -120,7 +120,7 @@ fn with_one_idle_worker_two_jobs_that_wait_for_each_other_both_run() {
             let jobs = [(a, to_b), (b, to_a)].map(|(own, other)| {
                 spawn_blocking(move || {
                     other.send(()).unwrap();
-                    own.recv_timeout(PATIENCE)
+                    own.recv_timeout(TIME_LIMIT)
                 })
             });
             for job in jobs {
@@ -154,7 +154,7 @@ fn teardown_waits_for_a_running_job_and_drops_a_queued_one() {
     with_threads(1).run(async {
         let (for_queued, (release, released)) = (sender.clone(), mpsc::channel::<()>());
         spawn_blocking(move || {
-            released.recv_timeout(PATIENCE).unwrap_err();
+            released.recv_timeout(TIME_LIMIT).unwrap_err();
             thread::sleep(ms(20));
             sender.send("running")
         });

@@ -149,3 +149,18 @@ fn the_default_hook_prints_a_detached_panic() {
     assert_says(&stderr, &format!("phaseloop: the task spawned at {}:", file!()));
     assert_says(&stderr, "panicked: nobody joins this");
 }
+
+#[test]
+fn a_future_that_panics_is_dropped_while_its_thread_is_panicking() {
+    let log = crate::common::Log::default();
+    phaseloop::block_on(async {
+        let log = log.clone();
+        let guard = crate::common::on_drop(move || log.push(std::thread::panicking()));
+        let by_hand = std::future::poll_fn(move |_| -> std::task::Poll<()> {
+            let _held = &guard;
+            panic!("on purpose")
+        });
+        assert!(phaseloop::spawn(by_hand).await.unwrap_err().is_panic());
+    });
+    assert_eq!(log.take(), ["true"]);
+}

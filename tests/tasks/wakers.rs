@@ -10,7 +10,7 @@ use std::thread;
 
 use phaseloop::{Loop, Phase, RunMode, block_on, inspect, spawn, yield_now};
 
-use crate::common::PATIENCE;
+use crate::common::TIME_LIMIT;
 
 async fn own_waker() -> Waker {
     poll_fn(|cx| Poll::Ready(cx.waker().clone())).await
@@ -167,7 +167,7 @@ fn none_of_a_million_wakes_from_four_threads_is_lost() {
                 });
                 tokio::select! {
                     biased;
-                    () = phaseloop::time::sleep(PATIENCE) => panic!("a wake was lost in round {round}"),
+                    () = phaseloop::time::sleep(TIME_LIMIT) => panic!("a wake was lost in round {round}"),
                     () = all_sent => {}
                 }
             }

@@ -8,6 +8,7 @@ use phaseloop::prelude::*;
 use phaseloop::{Phase, Server, spawn};
 
 use crate::common::*;
+use crate::common::{assert_no_spin, until};
 use crate::peers::*;
 
 #[test]

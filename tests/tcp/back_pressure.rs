@@ -5,6 +5,7 @@ use std::io::ErrorKind;
 use phaseloop::prelude::*;
 use phaseloop::{inspect, spawn};
 
+use crate::common::assert_no_spin;
 use crate::common::*;
 use crate::peers::*;
 

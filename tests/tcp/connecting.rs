@@ -142,7 +142,7 @@ fn giving_up_on_a_connect_closes_its_socket() {
             let (socket, address) = refusing_address();
             let listener = socket.listen(0).unwrap().into_std().unwrap();
             let _queued = client(address);
-            assert!(becomes_readable(&listener, PATIENCE));
+            assert!(becomes_readable(&listener, TIME_LIMIT));
             let before = open_descriptors();
             assert!(stays_pending(TcpStream::connect(address)).await);
             assert_eq!(open_descriptors(), before);

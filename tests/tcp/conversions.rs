@@ -86,7 +86,7 @@ fn a_listener_keeps_its_waiting_connections_through_both_conversions() {
         assert!(stream.nodelay()? && address == peers[0].local_addr()?);
 
         let plain = listener.into_std()?;
-        assert!(becomes_readable(&plain, PATIENCE));
+        assert!(becomes_readable(&plain, TIME_LIMIT));
         assert_eq!(plain.accept()?.1, peers[1].local_addr()?);
         assert_fails(plain.accept(), ErrorKind::WouldBlock);
         Ok(())

@@ -101,3 +101,20 @@ fn only_the_halves_of_one_stream_reunite_and_nothing_is_lost() {
         Ok(())
     });
 }
+
+#[phaseloop::test]
+async fn borrowed_halves_leave_the_stream_whole() -> std::io::Result<()> {
+    let (mut stream, peer) = crate::common::connection();
+    std::io::Write::write_all(&mut &peer, b"ping\nrest")?;
+    let (mut reader, mut writer) = stream.split_mut();
+    assert_eq!(reader.local_addr()?, peer.peer_addr()?);
+    let mut line = String::new();
+    reader.read_line(&mut line).await?;
+    writer.write_all(line.as_bytes()).await?;
+    assert!(reader.ready(phaseloop::io::Interest::READABLE).await?.is_readable());
+    assert_eq!(stream.read_u8().await?, b'r');
+    stream.write_all(b"more").await?;
+    stream.end().await?;
+    assert_eq!(crate::common::read_all(peer), b"ping\nmore");
+    Ok(())
+}

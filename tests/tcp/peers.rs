@@ -7,7 +7,7 @@ use std::os::fd::AsFd;
 use std::pin::pin;
 use std::task::Poll;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use phaseloop::net::{TcpListener, TcpStream};
 use phaseloop::time::real_sleep;
@@ -15,7 +15,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use socket2::{Domain, SockRef, Socket, Type};
 
-use crate::common::{PATIENCE, ms, pattern};
+use crate::common::{TIME_LIMIT, ms, pattern};
 
 pub(crate) const MIB: usize = 1 << 20;
 /// A limit that no test reaches.
@@ -31,16 +31,10 @@ pub(crate) fn run_on(builder: phaseloop::Builder, test: impl Future<Output = io:
     builder.block_on(async {
         tokio::select! {
             biased;
-            () = real_sleep(PATIENCE) => panic!("the test hung"),
+            () = real_sleep(TIME_LIMIT) => panic!("the test hung"),
             result = test => result.unwrap(),
         }
     });
-}
-
-pub(crate) async fn until(mut condition: impl FnMut() -> bool) {
-    while !condition() {
-        real_sleep(ms(1)).await;
-    }
 }
 
 /// Whether `future` is still pending after the loop has had every chance to finish it.
@@ -83,10 +77,10 @@ pub(crate) fn client(address: SocketAddr) -> net::TcpStream {
 pub(crate) fn try_client(address: SocketAddr) -> io::Result<net::TcpStream> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     socket.set_recv_buffer_size(SMALL_BUFFER)?;
-    socket.set_read_timeout(Some(PATIENCE))?;
-    socket.set_write_timeout(Some(PATIENCE))?;
+    socket.set_read_timeout(Some(TIME_LIMIT))?;
+    socket.set_write_timeout(Some(TIME_LIMIT))?;
     // A plain connect with a timeout set is not restarted when another test's child exits.
-    socket.connect_timeout(&address.into(), PATIENCE)?;
+    socket.connect_timeout(&address.into(), TIME_LIMIT)?;
     Ok(socket.into())
 }
 
@@ -146,14 +140,6 @@ pub(crate) fn vanish(peer: net::TcpStream) {
 pub(crate) fn becomes_readable(socket: impl AsFd, limit: Duration) -> bool {
     let limit = limit.try_into().unwrap();
     poll(&mut [PollFd::new(&socket, PollFlags::IN)], Some(&limit)).unwrap() == 1
-}
-
-/// A loop that waits takes a few turns over this pause, and one that spins takes thousands.
-pub(crate) async fn assert_no_spin() {
-    let (start, first) = (Instant::now(), phaseloop::turn());
-    real_sleep(ms(200)).await;
-    let turns = phaseloop::turn() - first;
-    assert!(turns < 100, "{turns} turns in {:?}", start.elapsed());
 }
 
 /// Takes every descriptor that the process may open. Only for a test that runs `alone`.

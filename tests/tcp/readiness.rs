@@ -12,6 +12,7 @@ use phaseloop::{Server, spawn};
 use socket2::{Domain, SockRef, Socket, Type};
 
 use crate::common::*;
+use crate::common::{assert_no_spin, until};
 use crate::peers::*;
 
 #[test]

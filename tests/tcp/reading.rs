@@ -6,6 +6,7 @@ use std::net::Shutdown;
 use phaseloop::prelude::*;
 use phaseloop::{Phase, spawn};
 
+use crate::common::assert_no_spin;
 use crate::common::*;
 use crate::peers::*;
 

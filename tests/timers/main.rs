@@ -3,8 +3,8 @@
 #[path = "../common/mod.rs"]
 mod common;
 
-mod crowds;
 mod interval;
+mod many;
 mod order;
 mod paused_clock;
 mod sleep;

@@ -117,3 +117,17 @@ async fn the_turns_time_stands_still_until_it_is_updated() {
     update_turn_time();
     assert!(turn_time() >= cached + ms(2));
 }
+
+#[phaseloop::test(start_paused)]
+async fn one_that_is_reset_into_the_past_is_ready_when_polled_and_still_wakes_its_waiter() {
+    let mut sleep = tokio_test::task::spawn(sleep(ms(50)));
+    assert!(sleep.poll().is_pending());
+    sleep.enter(|_, sleep| sleep.reset(Instant::now() - ms(1)));
+    assert!(sleep.poll().is_ready());
+
+    sleep.enter(|_, sleep| sleep.reset(Instant::now() + ms(50)));
+    assert!(sleep.poll().is_pending());
+    sleep.enter(|_, sleep| sleep.reset(Instant::now()));
+    phaseloop::Phase::Timers.next().await;
+    assert!(sleep.is_woken());
+}

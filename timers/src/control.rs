@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use phaseloop_executor::Phase;
-use phaseloop_executor::driver::notify_host;
+use phaseloop_executor::driver::{Clock, notify_host};
 use phaseloop_executor::raw::expect_loop;
 
-use crate::clock::{MODE, Mode, is_paused};
+use crate::clock::{self, MODE, Mode};
 use crate::instant::{Instant, real_now};
 use crate::queue::with_queue;
 
-pub(crate) fn pause_at(reading: Instant) {
+/// Stops the clock at `reading`, which must not be in its past.
+pub fn pause_at(reading: Instant) {
     MODE.set(Mode::PausedAt(reading.0));
     update_turn_time();
 }
@@ -84,4 +85,14 @@ pub fn turn_time() -> Instant {
 pub fn update_turn_time() {
     expect_loop();
     with_queue(|queue| queue.refresh());
+}
+
+/// Whether the clock is paused.
+pub fn is_paused() -> bool {
+    clock::is_paused()
+}
+
+/// The next deadline on the loop's clock.
+pub fn next_deadline() -> Option<Instant> {
+    with_queue(|queue| queue.earliest(Clock::Loop))
 }

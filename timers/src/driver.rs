@@ -9,7 +9,7 @@ use phaseloop_executor::inspect::RequestInfo;
 use phaseloop_executor::raw::Site;
 
 use crate::clock::{self, MODE, Mode};
-use crate::control::pause_at;
+use crate::control::{next_deadline, pause_at};
 use crate::queue::{Due, Queue, replace_queue, with_queue};
 use crate::{Instant, Sleep};
 
@@ -49,17 +49,17 @@ impl Timers for ThisThread {
     }
 
     fn can_jump(&self) -> bool {
-        clock::is_paused() && with_queue(|queue| queue.earliest(Clock::Loop).is_some())
+        clock::is_paused() && next_deadline().is_some()
     }
 
     fn jump(&self) {
-        if let Some(deadline) = with_queue(|queue| queue.earliest(Clock::Loop)) {
+        if let Some(deadline) = next_deadline() {
             pause_at(deadline.max(Instant::now()));
         }
     }
 
-    fn collect_due(&self) {
-        with_queue(Queue::collect_due);
+    fn collect_due(&self) -> bool {
+        with_queue(Queue::collect_due)
     }
 
     fn fire_one(&self) -> bool {

@@ -101,6 +101,11 @@ impl Interval {
         Pin::new(&mut self.next).reset(deadline);
     }
 
+    /// When the next tick is due.
+    pub fn deadline(&self) -> Instant {
+        self.next.deadline()
+    }
+
     /// The time between ticks.
     pub fn period(&self) -> Duration {
         self.period

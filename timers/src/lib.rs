@@ -14,7 +14,9 @@ mod timeout;
 mod timer;
 mod wheel;
 
-pub use control::{advance, pause, resume, turn_time, update_turn_time};
+pub use control::{
+    advance, is_paused, next_deadline, pause, pause_at, resume, turn_time, update_turn_time,
+};
 pub use driver::TimerDriver;
 pub use instant::{Instant, real_now};
 pub use interval::{Interval, MissedTickBehavior, interval, interval_at};

@@ -260,9 +260,9 @@ impl Queue {
             .map_or(Wait::Forever, |deadline| Wait::Until(deadline.into()))
     }
 
-    pub(crate) fn collect_due(&mut self) {
+    pub(crate) fn collect_due(&mut self) -> bool {
         if !self.advance() {
-            return;
+            return false;
         }
         for Item { deadline, id } in self.wheels.iter_mut().flat_map(Wheel::take_due) {
             let entry = &mut self.entries[id as usize];
@@ -273,6 +273,7 @@ impl Queue {
             self.batch.push((deadline, entry.serial, id));
         }
         self.batch.sort_unstable_by(|a, b| b.cmp(a));
+        true
     }
 
     /// The next entry of the batch that has not been removed meanwhile.

@@ -9,7 +9,7 @@ use rustix::event::Timespec;
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 
 use super::links::{Connect, Link};
-use super::{PATIENCE, measure};
+use super::{TIME_LIMIT, measure};
 use crate::driver::{Driver, Unit};
 use crate::ensure;
 use crate::fixtures::{self, KIB};
@@ -88,12 +88,12 @@ impl Client {
     }
 
     fn run(&mut self, deadline: Instant, latencies: &mut Vec<Duration>) -> io::Result<()> {
-        let patience = Timespec::try_from(PATIENCE).map_err(io::Error::other)?;
+        let time_limit = Timespec::try_from(TIME_LIMIT).map_err(io::Error::other)?;
         let mut events = Vec::with_capacity(2 * self.flights.len());
         let mut in_flight = self.flights.len();
         (0..in_flight).try_for_each(|index| self.begin(index))?;
         while in_flight > 0 {
-            epoll::wait(&self.poller, spare_capacity(&mut events), Some(&patience))?;
+            epoll::wait(&self.poller, spare_capacity(&mut events), Some(&time_limit))?;
             ensure(!events.is_empty(), "the server stopped answering")?;
             for epoll::Event { flags, data, .. } in events.drain(..) {
                 let index = data.u64() as usize;

@@ -7,7 +7,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::{UnixDatagram, UnixStream};
 use std::time::Duration;
 
-use super::PATIENCE;
+use super::TIME_LIMIT;
 use crate::fixtures;
 use crate::listen::ANY_LOOPBACK_PORT;
 use crate::worker::Worker;
@@ -65,7 +65,7 @@ pub fn stdio(server: &mut Worker, _: &str) -> io::Result<Link> {
 pub fn stream(address: &str) -> io::Result<TcpStream> {
     let stream = TcpStream::connect(address)?;
     stream.set_nodelay(true)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(TIME_LIMIT))?;
     Ok(stream)
 }
 

@@ -17,7 +17,7 @@ use crate::slice;
 use crate::worker::Worker;
 
 /// How long a client waits for a reply before it calls the server broken.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIME_LIMIT: Duration = Duration::from_secs(10);
 
 /// Warms `server` up, then measures its CPU time for each request over one slice.
 ///

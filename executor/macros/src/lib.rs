@@ -3,11 +3,11 @@
 use proc_macro::{TokenStream, TokenTree};
 use quote::{quote, quote_spanned};
 use syn::parse::Parser;
-use syn::{AttrStyle, Error, Ident, ItemFn, LitBool, ReturnType, Token};
+use syn::{AttrStyle, Error, Ident, ItemFn, LitBool, LitStr, ReturnType, Token};
 
 /// Runs an `async fn` with `phaseloop::block_on`.
 ///
-/// The option `start_paused` pauses the clock first.
+/// The option `start_paused` pauses the clock first. tokio's `flavor = "current_thread"` is accepted.
 #[proc_macro_attribute]
 pub fn main(options: TokenStream, function: TokenStream) -> TokenStream {
     expand(Attribute::Main, options, function)
@@ -23,6 +23,9 @@ pub fn test(options: TokenStream, function: TokenStream) -> TokenStream {
     expand(Attribute::Test, options, function)
         .unwrap_or_else(|error| error.into_compile_error().into())
 }
+
+const ONE_THREAD: &str = "a phaseloop loop runs on one thread, so there is no multi-threaded flavor: \
+    remove this option, and use `phaseloop::Cores` to run a loop on each core";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Attribute {
@@ -85,6 +88,15 @@ fn parse_options(attribute: Attribute, options: TokenStream) -> syn::Result<Vec<
     let mut parsed = Vec::new();
     let parser = syn::meta::parser(|option| {
         let name = option.path.require_ident()?;
+        if name == "flavor" || name == "worker_threads" {
+            let flavor =
+                (name == "flavor").then(|| option.value()?.parse::<LitStr>()).transpose()?;
+            return match flavor.map(|flavor| flavor.value()).as_deref() {
+                Some("current_thread" | "local") => Ok(()),
+                Some("multi_thread") | None => Err(option.error(ONE_THREAD)),
+                Some(_) => Err(option.error("unknown flavor: expected `current_thread`")),
+            };
+        }
         if !known.iter().any(|known| name == known) {
             return Err(
                 option.error(format!("unknown option: expected `{}`", known.join("` or `")))

@@ -10,7 +10,7 @@ use super::close::{self, Entry};
 use super::outcome::Outcome;
 use super::table;
 use crate::id::{Unreachable, next_serial};
-use crate::phase::Phase;
+use crate::phase::{self, Phase};
 use crate::waiters::{PassWait, Waiter};
 use crate::yielding::{Cost, spend};
 
@@ -134,7 +134,7 @@ impl CloseWait {
             return Poll::Pending;
         }
         // Anyone can wake a task, so being polled proves nothing about the phase.
-        if Phase::current() != Some(Phase::Closing) {
+        if !phase::allows(Phase::Closing) {
             if self.pass.begin(Phase::Closing, cx.waker()) {
                 close::enqueue(Entry::Waiter(Waiter::new(cx.waker())));
             }

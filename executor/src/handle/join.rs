@@ -88,6 +88,12 @@ impl<T> JoinHandle<T> {
         self.local_task().handle_id()
     }
 
+    /// [`handle_id`](Self::handle_id), by tokio's name for it.
+    #[track_caller]
+    pub fn id(&self) -> HandleId {
+        self.handle_id()
+    }
+
     /// Makes the task background work, which does not keep the loop alive. Nor do its sleeps.
     #[track_caller]
     pub fn unref(&self) {

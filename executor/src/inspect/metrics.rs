@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::observer;
 use crate::driver::io;
+use crate::guest;
 use crate::handle::table;
 use crate::phase::{self, Phase};
 
@@ -22,6 +23,8 @@ pub struct Metrics {
     pub bytes_queued: u64,
     /// Bytes that are in those queues now.
     pub bytes_unsent: usize,
+    /// How many tasks a hosted tokio has, or `None` if there is none.
+    pub guest_tasks: Option<usize>,
     /// Present while [`set_timing`](super::set_timing) is on.
     pub timing: Option<Timing>,
     phases: [PhaseMetrics; Phase::ALL.len() + 1],
@@ -47,6 +50,8 @@ pub struct Timing {
     pub busy: Duration,
     /// Time waiting in poll.
     pub idle: Duration,
+    /// The part of `busy` that a hosted tokio's tasks took.
+    pub guest: Duration,
     /// How long the loop has been going without looking for events.
     pub lag: Lag,
 }
@@ -104,6 +109,7 @@ pub fn metrics() -> Metrics {
         handles_closed: table::CLOSED.get(),
         bytes_queued,
         bytes_unsent,
+        guest_tasks: guest::get().map(|guest| guest.tasks()),
         timing: observer::timing(),
         phases: std::array::from_fn(|index| {
             let counts = phase::counts(Phase::ALL.get(index).copied());
@@ -134,6 +140,10 @@ impl fmt::Display for Metrics {
             self.bytes_queued,
             self.bytes_unsent
         )?;
+        if let Some(tasks) = self.guest_tasks {
+            let time = self.timing.map(|timing| format!(", time: {:.1?}", timing.guest));
+            write!(f, "\nguest tasks: {tasks}{}", time.unwrap_or_default())?;
+        }
         if let Some(timing) = self.timing {
             let (percent, Lag { p50, p90, p99, max }) = (timing.utilisation() * 100.0, timing.lag);
             write!(

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
@@ -14,7 +15,8 @@ use crate::handle::close::CLOSE_HOOK;
 use crate::id::expect_loop;
 use crate::phase::{self, Phase};
 use crate::task::{self, Role, Task};
-use crate::turn::{self, SPAN_HOOK, Span, TURN_HOOK};
+use crate::turn;
+use crate::turn::span::{SPAN_HOOK, Span, TURN_HOOK};
 
 type SlowPollHook = (Duration, Rc<dyn Fn(&SlowPoll)>);
 
@@ -28,6 +30,9 @@ loop_local! {
 struct Stopwatch {
     in_phase: [Duration; Phase::ALL.len() + 1],
     idle: Duration,
+    guest: Duration,
+    /// The part of that since the last pass, which a wait that now ends has included.
+    guest_lately: Duration,
     /// When the last wait began, and how long it took.
     last_wait: Option<(Instant, Duration)>,
     in_earlier_runs: Duration,
@@ -134,13 +139,14 @@ impl Drop for TimedRun {
     }
 }
 
-fn span_ended(span: Span, began: Instant) {
-    let took = began.elapsed();
+fn span_ended(span: Span, Range { start: began, end }: Range<Instant>) {
+    let took = end - began;
     with_stopwatch(|watch| watch.add(span, began, took));
     emit(began, took, || match span {
         Span::Turn => Activity::Turn,
         Span::Pass => Activity::Pass,
         Span::Wait => Activity::Wait,
+        Span::Guest => Activity::Guest,
     });
 }
 
@@ -164,8 +170,11 @@ fn closed(link: &Link) {
 fn emit(start: Instant, duration: Duration, activity: impl FnOnce() -> Activity) {
     if wants_events() {
         let activity = activity();
-        let phase =
-            if matches!(activity, Activity::Wait) { Some(Phase::Poll) } else { Phase::current() };
+        let phase = if matches!(activity, Activity::Wait | Activity::Guest) {
+            Some(Phase::Poll)
+        } else {
+            Phase::current()
+        };
         let event = Event { start, duration, turn: phase::turn(), phase, activity };
         event.send_to_subscriber();
         let record = |recording: Rc<Recording>| recording.push(event.clone());
@@ -185,15 +194,23 @@ pub(super) fn timing() -> Option<Timing> {
     with_stopwatch(|watch| {
         let [p50, p90, p99, max] = [50, 90, 99, 100].map(|percent| watch.lag_at(percent));
         let (busy, idle) = (watch.in_runs().saturating_sub(watch.idle), watch.idle);
-        Timing { busy, idle, lag: Lag { p50, p90, p99, max } }
+        Timing { busy, idle, guest: watch.guest, lag: Lag { p50, p90, p99, max } }
     })
 }
 
 impl Stopwatch {
     fn add(&mut self, span: Span, began: Instant, took: Duration) {
+        let guest_lately = std::mem::take(&mut self.guest_lately);
         match span {
             Span::Pass => self.in_phase[phase::index(Phase::current())] += took,
-            Span::Wait => (self.idle, self.last_wait) = (self.idle + took, Some((began, took))),
+            Span::Wait => {
+                self.idle += took.saturating_sub(guest_lately);
+                self.last_wait = Some((began, took));
+            }
+            Span::Guest => {
+                self.in_phase[phase::index(Some(Phase::Poll))] += took;
+                (self.guest, self.guest_lately) = (self.guest + took, guest_lately + took);
+            }
             Span::Turn => {
                 // Timing can have been switched on between an earlier turn's start and its wait.
                 let waited = self.last_wait.filter(|wait| wait.0 >= began).map(|wait| wait.1);

@@ -36,6 +36,8 @@ pub enum Activity {
     Pass,
     /// The poll phase's wait.
     Wait,
+    /// A stretch in which a hosted tokio ran its tasks.
+    Guest,
     /// One poll of this task.
     Poll(TaskInfo),
     /// This handle's close finished.
@@ -143,6 +145,7 @@ impl Event {
             Activity::Turn => format!("turn {}", self.turn),
             Activity::Pass => self.phase.map_or("ready tasks", Phase::name).to_owned(),
             Activity::Wait => "wait".to_owned(),
+            Activity::Guest => "guest".to_owned(),
             Activity::Poll(task) => {
                 task.name.as_deref().map_or_else(|| format!("task {}", task.id), str::to_owned)
             }

@@ -23,6 +23,7 @@ pub(crate) struct LoopId(pub(crate) u64);
 loop_local! {
     static THIS_LOOP: Cell<LoopId> = Cell::new(LoopId::NONE);
     static HOST_IS_WAITING: Cell<bool> = Cell::new(false);
+    static HOST: RefCell<Option<Waker>> = RefCell::new(None);
     static MAILBOX: RefCell<Option<Arc<Mailbox>>> = RefCell::new(None);
 }
 
@@ -51,7 +52,7 @@ pub(crate) fn open(notifier: Waker) -> io::Result<()> {
 
 /// From here on, whatever was this loop's finds it gone.
 pub(crate) fn close() {
-    HOST_IS_WAITING.set(false);
+    wake_on_work(None);
     registry().deregister(THIS_LOOP.replace(LoopId::NONE));
     drop(MAILBOX.take());
 }
@@ -62,20 +63,24 @@ pub(crate) fn with<R>(use_it: impl FnOnce(&Mailbox) -> R) -> R {
     MAILBOX.with(|mailbox| use_it(mailbox.borrow().as_ref().expect("a loop has a mailbox")))
 }
 
-/// Says whether another event loop, the *host*, is waiting for this one to have work.
-pub(crate) fn set_host_is_waiting(is_waiting: bool) {
-    HOST_IS_WAITING.set(is_waiting);
+/// Has `waker` woken, once, when code on this thread gives the loop work. It is that of whichever
+/// other event loop is waiting in this one's place.
+pub fn wake_on_work(waker: Option<&Waker>) {
+    if HOST_IS_WAITING.replace(waker.is_some()) || waker.is_some() {
+        drop(HOST.replace(waker.cloned()));
+    }
 }
 
-/// Call this on giving the loop work. It ends the wait of a host that embeds the loop.
+/// Call this on giving the loop work. See [`wake_on_work`].
 #[inline]
 pub fn notify_host() {
     if HOST_IS_WAITING.get() {
-        notify_own_mailbox();
+        wake_host();
     }
 }
 
 #[cold]
-fn notify_own_mailbox() {
-    with(Mailbox::notify_if_asleep);
+fn wake_host() {
+    HOST_IS_WAITING.set(false);
+    HOST.take().into_iter().for_each(Waker::wake);
 }

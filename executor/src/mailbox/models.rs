@@ -115,7 +115,7 @@ impl Drop for Cargo {
 }
 
 #[test]
-fn a_drop_that_races_the_end_of_its_loop_is_neither_stranded_nor_sent_to_the_next() {
+fn a_drop_that_races_the_end_of_its_loop_is_neither_lost_nor_sent_to_the_next() {
     loom::model(|| {
         let registry = Arc::new(Registry::default());
         let (first, next) = (Sleeper::new().mailbox, Sleeper::new().mailbox);

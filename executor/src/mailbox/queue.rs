@@ -84,7 +84,11 @@ impl Mailbox {
         self.asleep.store(false, Relaxed);
     }
 
-    pub(crate) fn notify_if_asleep(&self) {
+    pub(crate) fn notifier(&self) -> Waker {
+        self.notifier.clone()
+    }
+
+    fn notify_if_asleep(&self) {
         if self.asleep.load(Relaxed) && self.asleep.swap(false, Relaxed) {
             self.notifier.wake_by_ref();
         }

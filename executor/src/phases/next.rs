@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 
 use crate::id::{Site, expect_loop};
 use crate::mailbox::notify_host;
-use crate::phase::Phase;
+use crate::phase::{self, Phase};
 use crate::request::Request;
 use crate::waiters::{PassWait, Waiter};
 
@@ -81,7 +81,7 @@ impl Future for Next {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         expect_loop();
         let this = self.get_mut();
-        if Phase::current() == Some(this.phase) && this.wait.is_over(this.phase) {
+        if phase::allows(this.phase) && this.wait.is_over(this.phase) {
             this.wait.end();
             this.request = None;
             return Poll::Ready(());

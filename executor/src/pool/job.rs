@@ -1,5 +1,6 @@
 //! One piece of work on the pool, and the future for its result.
 
+use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
@@ -8,7 +9,7 @@ use std::{fmt, io, mem};
 
 use super::lane::Runnable;
 use crate::error::{Panic, contain};
-use crate::id::{Key, Site, expect_loop};
+use crate::id::{HandleId, Key, Site, expect_loop};
 use crate::mailbox::Message;
 use crate::request::{self, OnPool};
 use crate::spin;
@@ -47,6 +48,9 @@ pub struct Job<T> {
 pub struct Work {
     request: Key,
     shared: Arc<dyn Run>,
+    loop_will_spin: bool,
+    /// The task that stands for a `spawn_blocking` job.
+    task: Option<HandleId>,
 }
 
 impl<T: Send + 'static> Job<T> {
@@ -68,10 +72,8 @@ impl<T: Send + 'static> Job<T> {
     }
 
     /// The job of a `spawn_blocking`, whose task decides its fate.
-    pub(crate) fn spawn_blocking(site: Site, work: impl FnOnce() -> T + Send + 'static) -> Self {
-        let (job, work) = Self::new(OnPool::OfATask, "spawn_blocking", site, work);
-        work.queue(None);
-        job
+    pub(crate) fn of_a_task(site: Site, work: impl FnOnce() -> T + Send + 'static) -> (Self, Work) {
+        Self::new(OnPool::OfATask, "spawn_blocking", site, work)
     }
 
     /// Makes a job without queueing it, for a caller that runs several in an order of its own.
@@ -94,9 +96,13 @@ impl<T: Send + 'static> Job<T> {
         work: impl FnOnce() -> T + Send + 'static,
     ) -> (Self, Work) {
         let request = request::open(kind, site, Some(on_pool));
-        spin::expect_mail();
         let shared = Arc::new(Mutex::new(Stage::Queued(work)));
-        let work = Work { request, shared: shared.clone() };
+        let work = Work {
+            request,
+            shared: shared.clone(),
+            loop_will_spin: spin::expect_mail(),
+            task: None,
+        };
         (Self { request, withdraws_on_drop: on_pool != OnPool::Required, shared }, work)
     }
 }
@@ -136,7 +142,21 @@ impl<T> Drop for Job<T> {
     }
 }
 
+loop_local! {
+    static CURRENT_TASK: Cell<Option<HandleId>> = Cell::new(None);
+}
+
+/// The task whose blocking job this thread is running.
+pub(crate) fn current_task() -> Option<HandleId> {
+    CURRENT_TASK.get()
+}
+
 impl Work {
+    pub(crate) fn queue_for(mut self, task: HandleId) {
+        self.task = Some(task);
+        self.queue(None);
+    }
+
     fn queue(self, class: Option<JobClass>) {
         if let Err((work, error)) = super::with_lane(class, |lane| lane.submit(self)) {
             work.fail(error);
@@ -155,9 +175,12 @@ impl Work {
 }
 
 impl Runnable for Work {
-    fn run(self) {
+    fn run(self) -> bool {
+        let loop_will_spin = self.loop_will_spin;
+        CURRENT_TASK.set(self.task);
         // The result is dropped here if nobody wants it.
         contain(|| Self::run(self));
+        loop_will_spin
     }
 }
 

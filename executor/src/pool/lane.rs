@@ -11,15 +11,19 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use crate::spin::Spinner;
-use crate::sync::{AtomicBool, Condvar, Mutex, MutexGuard, thread, unpoisoned};
+use super::Threads;
+use crate::spin::spin_until;
+use crate::sync::{AtomicBool, Condvar, Mutex, MutexGuard, unpoisoned};
 
 /// How long a thread waits for another job before it exits.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
+/// How long it watches for that job first, when the loop is spinning too.
+const SPIN: Duration = Duration::from_micros(8);
 
 pub(super) trait Runnable: Send + 'static {
-    /// Must not unwind.
-    fn run(self);
+    /// Must not unwind. True if the loop is spinning for the result, so that its next job may follow
+    /// at once.
+    fn run(self) -> bool;
 }
 
 pub(super) struct Lane<J>(Arc<Shared<J>>);
@@ -27,6 +31,7 @@ pub(super) struct Lane<J>(Arc<Shared<J>>);
 struct Shared<J> {
     name: &'static str,
     limit: usize,
+    threads: Threads,
     state: Mutex<State<J>>,
     wakeup: Condvar,
     /// Tells a searcher that is spinning, without the lock, to come and look.
@@ -54,10 +59,11 @@ enum Searcher {
 type Locked<'a, J> = MutexGuard<'a, State<J>>;
 
 impl<J: Runnable> Lane<J> {
-    pub(super) fn new(name: &'static str, limit: usize) -> Self {
+    pub(super) fn new(name: &'static str, limit: usize, threads: Threads) -> Self {
         Self(Arc::new(Shared {
             name,
             limit,
+            threads,
             state: Mutex::new(State {
                 queue: VecDeque::new(),
                 threads: 0,
@@ -82,9 +88,9 @@ impl<J: Runnable> Lane<J> {
             return Ok(());
         };
         let mut state = self.0.lock();
-        let stranded = if state.threads == 0 { state.queue.pop_back() } else { None };
+        let unstarted = if state.threads == 0 { state.queue.pop_back() } else { None };
         let message = format!("the thread pool could not start a thread: {cause}");
-        stranded.map_or(Ok(()), |job| Err((job, io::Error::new(cause.kind(), message))))
+        unstarted.map_or(Ok(()), |job| Err((job, io::Error::new(cause.kind(), message))))
     }
 }
 
@@ -111,7 +117,7 @@ impl<J: Runnable> Shared<J> {
             self.wakeup.notify_one();
         } else if state.threads < self.limit {
             let shared = self.clone();
-            thread::Builder::new().name(self.name.into()).spawn(move || shared.work())?;
+            self.threads.start(self.name, move || shared.work())?;
             state.threads += 1;
             state.searcher = Searcher::OnItsWay;
         }
@@ -119,17 +125,18 @@ impl<J: Runnable> Shared<J> {
     }
 
     fn work(self: Arc<Self>) {
-        let (mut state, spinner) = (self.lock(), Spinner::new());
+        let mut state = self.lock();
         loop {
             state.searcher = Searcher::None;
+            let mut expects_more = false;
             while let Some(job) = state.queue.pop_front() {
                 // If no thread can be added, this one gets to the rest in the end.
                 drop(self.recruit(state));
-                job.run();
+                expects_more = job.run();
                 state = self.lock();
             }
-            if state.searcher == Searcher::None && spinner.is_due() {
-                state = self.spin(state, &spinner);
+            if state.searcher == Searcher::None && expects_more {
+                state = self.spin(state);
                 if state.searcher == Searcher::OnItsWay {
                     continue;
                 }
@@ -142,11 +149,11 @@ impl<J: Runnable> Shared<J> {
         }
     }
 
-    fn spin<'a>(&'a self, mut state: Locked<'a, J>, spinner: &Spinner) -> Locked<'a, J> {
+    fn spin<'a>(&'a self, mut state: Locked<'a, J>) -> Locked<'a, J> {
         state.searcher = Searcher::Spinning;
         self.has_news.store(false, Relaxed);
         drop(state);
-        spinner.spin_until(|| self.has_news.load(Relaxed));
+        spin_until(SPIN, || self.has_news.load(Relaxed));
         self.lock()
     }
 

@@ -7,11 +7,14 @@ mod job;
 mod lane;
 #[cfg(all(test, phaseloop_loom))]
 mod models;
+mod threads;
 
 use std::cell::RefCell;
 
+pub(crate) use job::current_task;
 pub use job::{Job, JobClass, Work};
 use lane::Lane;
+pub use threads::{AroundThread, Threads};
 
 struct Pool {
     blocking: Lane<Work>,
@@ -23,12 +26,12 @@ loop_local! {
     static POOL: RefCell<Option<Pool>> = RefCell::new(None);
 }
 
-/// Each argument is the most threads that a lane may use.
-pub(crate) fn install(blocking: usize, files: usize, lookups: usize) {
+/// Each number is the most threads that a lane may use.
+pub(crate) fn install(blocking: usize, files: usize, lookups: usize, threads: &Threads) {
     let pool = Pool {
-        blocking: Lane::new("phaseloop-blocking", blocking),
-        files: Lane::new("phaseloop-files", files),
-        lookups: Lane::new("phaseloop-lookups", lookups),
+        blocking: Lane::new("phaseloop-blocking", blocking, threads.clone()),
+        files: Lane::new("phaseloop-files", files, threads.clone()),
+        lookups: Lane::new("phaseloop-lookups", lookups, threads.clone()),
     };
     POOL.replace(Some(pool));
 }

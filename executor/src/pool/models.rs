@@ -11,8 +11,9 @@ use crate::sync::{AtomicUsize, EXPIRY, Expiry, Tally};
 struct Chore(Box<dyn FnOnce() + Send>);
 
 impl Runnable for Chore {
-    fn run(self) {
+    fn run(self) -> bool {
         self.0();
+        true
     }
 }
 
@@ -24,7 +25,7 @@ fn submit(lane: &Lane<Chore>, chore: impl FnOnce() + Send + 'static) {
 fn check(limit: usize, model: fn(Lane<Chore>)) {
     for expiry in [Expiry::Never, Expiry::AtOnce, Expiry::WhenNotified] {
         EXPIRY.set(expiry);
-        loom::model(move || model(Lane::new("model", limit)));
+        loom::model(move || model(Lane::new("model", limit, Default::default())));
     }
 }
 
@@ -55,7 +56,7 @@ fn two_jobs_that_wait_for_each_other_both_start() {
 fn one_idle_thread_does_not_keep_two_jobs_to_itself() {
     // With retirement, this would start more threads than loom allows.
     loom::model(|| {
-        let lane = Lane::new("model", 2);
+        let lane = Lane::new("model", 2, Default::default());
         meet(&lane, 1);
         meet(&lane, 2);
     });

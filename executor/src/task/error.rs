@@ -6,11 +6,11 @@ use std::{fmt, io};
 
 use super::Task;
 use crate::error::{Panic, panic_message};
-use crate::id::Unreachable;
+use crate::id::{HandleId, Key, Unreachable};
 use crate::sync::unpoisoned;
 
 /// Why a task gave no output: it was cancelled, it panicked, or its loop is out of reach.
-pub struct JoinError(Reason);
+pub struct JoinError(Reason, Option<Box<HandleId>>);
 
 enum Reason {
     Cancelled,
@@ -22,15 +22,23 @@ enum Reason {
 impl JoinError {
     #[cold]
     pub(super) fn ended(task: &Task) -> Self {
-        Self::new(task.take_panic())
+        Self(Self::new(task.take_panic()).0, Some(task.handle_id().into()))
     }
 
     pub(crate) fn new(panic: Option<Panic>) -> Self {
-        Self(panic.map_or(Reason::Cancelled, |panic| Reason::Panicked(Box::new(Mutex::new(panic)))))
+        Self(
+            panic.map_or(Reason::Cancelled, |panic| Reason::Panicked(Box::new(Mutex::new(panic)))),
+            None,
+        )
     }
 
     pub(crate) fn unreachable(cause: Unreachable) -> Self {
-        Self(Reason::Unreachable(cause))
+        Self(Reason::Unreachable(cause), None)
+    }
+
+    /// The task's id. Away from the task's loop that is not known, and this is one that no task has.
+    pub fn id(&self) -> HandleId {
+        self.1.as_deref().copied().unwrap_or(HandleId { serial: 0, key: Key(0) })
     }
 
     /// Whether the task was cancelled, by `abort`, by a close or by the end of its loop.
@@ -57,7 +65,7 @@ impl JoinError {
     pub fn try_into_panic(self) -> Result<Box<dyn Any + Send>, Self> {
         match self.0 {
             Reason::Panicked(payload) => Ok(unpoisoned(payload.into_inner())),
-            other => Err(Self(other)),
+            other => Err(Self(other, self.1)),
         }
     }
 }

@@ -129,6 +129,11 @@ impl AbortHandle {
         id.key.on_loop(move |_| _ = Task::find_exactly(id).inspect(Task::abort));
     }
 
+    /// The task's id.
+    pub fn id(&self) -> HandleId {
+        self.0
+    }
+
     /// Whether the task has returned, panicked or been cancelled.
     ///
     /// # Panics

@@ -15,4 +15,4 @@ pub(crate) use header::{Parent, Role, Withdraw};
 pub use join::AbortHandle;
 pub(crate) use join::Join;
 pub(crate) use scheduler::*;
-pub(crate) use waker::TaskId;
+pub(crate) use waker::{TaskId, has_lent_a_waker};

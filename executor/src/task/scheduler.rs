@@ -16,7 +16,7 @@ use super::{Role, Task, TaskId, arena};
 use crate::error::{LoopErrorKind, Reporter, contain, panic_to_error};
 use crate::id::HandleId;
 use crate::mailbox::notify_host;
-use crate::{flush, phase};
+use crate::{flush, guest, phase};
 
 /// How many polls a chain gets, beyond one for each task that was ready when it began.
 const CHAIN_LIMIT: usize = 256;
@@ -45,16 +45,27 @@ pub(crate) fn run_woken() {
 }
 
 fn run_chain() {
-    for _ in 0..QUEUE.with_borrow(Queue::len) + CHAIN_LIMIT {
-        let Some(task) = QUEUE.with_borrow_mut(Queue::pop) else {
-            return QUEUE.with_borrow_mut(Queue::rewind);
-        };
-        if task.replace_flag(QUEUED, false) {
-            task.run();
-            flush::flush_if_due();
+    let mut left = QUEUE.with_borrow(Queue::len) + CHAIN_LIMIT;
+    while left > 0 {
+        let polls = guest::get().map_or(left, |guest| guest.renew_budget().min(left));
+        for _ in 0..polls {
+            let Some(task) = QUEUE.with_borrow_mut(Queue::pop) else {
+                return QUEUE.with_borrow_mut(Queue::rewind);
+            };
+            if task.replace_flag(QUEUED, false) {
+                task.run();
+                flush::flush_if_due();
+            }
         }
+        left -= polls;
     }
     carry_over();
+}
+
+/// Takes the next task off the ready queue without running it.
+pub(crate) fn take_ready() -> Option<TaskId> {
+    let mut ready = std::iter::from_fn(|| QUEUE.with_borrow_mut(Queue::pop));
+    ready.find(|task| task.replace_flag(QUEUED, false)).map(|task| task.id())
 }
 
 /// Leaves whatever is ready to the next pending pass.
@@ -119,6 +130,7 @@ pub(crate) fn clear() {
         }
     }
     super::join::clear();
+    super::waker::clear();
     REFERENCED_COUNT.set(0);
     arena::clear();
 }

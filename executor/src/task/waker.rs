@@ -8,6 +8,7 @@
 //!   worst that a stale id can do is cause a spurious poll.
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::ptr;
 use std::task::{RawWaker, RawWakerVTable, Waker};
@@ -27,7 +28,21 @@ pub(crate) struct TaskId(u64);
 
 static VTABLE: RawWakerVTable = RawWakerVTable::new(clone, wake, wake, |_| {});
 
+loop_local! {
+    static HAS_BEEN_CLONED: Cell<bool> = Cell::new(false);
+}
+
+/// Whether any task has ever waited for something that is not the loop's own, such as a channel.
+pub(crate) fn has_lent_a_waker() -> bool {
+    HAS_BEEN_CLONED.get()
+}
+
+pub(super) fn clear() {
+    HAS_BEEN_CLONED.set(false);
+}
+
 fn clone(data: *const ()) -> RawWaker {
+    HAS_BEEN_CLONED.set(true);
     RawWaker::new(data, &VTABLE)
 }
 

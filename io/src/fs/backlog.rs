@@ -15,7 +15,7 @@ use std::{fs, io};
 /// Changes that make no progress for this long are stuck, and hold up only work on the same file.
 const STUCK_AFTER: Duration = Duration::from_secs(1);
 /// How long an exit waits for the reader of a FIFO or a device, who may be this very process.
-const EXIT_PATIENCE: Duration = Duration::from_secs(5);
+const EXIT_LIMIT: Duration = Duration::from_secs(5);
 
 /// A regular file's device and inode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -102,7 +102,7 @@ pub(crate) fn finish_at_exit() {
         barrier.wait_for(0, Duration::MAX, |subject| matches!(subject, Subject::File(_)));
         barrier.wait();
     }
-    OF_SPECIAL_FILES.barrier().inspect(|barrier| _ = barrier.wait_for(0, EXIT_PATIENCE, |_| true));
+    OF_SPECIAL_FILES.barrier().inspect(|barrier| _ = barrier.wait_for(0, EXIT_LIMIT, |_| true));
 }
 
 pub(super) struct Ticket(Arc<Backlog>, u64);
@@ -150,8 +150,8 @@ impl Barrier {
         self.wait_for(stuck_below, STUCK_AFTER, |subject| *subject == Subject::File(Some(id)));
     }
 
-    /// False if none of the chosen tickets, from `first` on, was given up within `patience`.
-    fn wait_for(&self, first: u64, patience: Duration, chosen: impl Fn(&Subject) -> bool) -> bool {
+    /// False if none of the chosen tickets, from `first` on, was given up within `limit`.
+    fn wait_for(&self, first: u64, limit: Duration, chosen: impl Fn(&Subject) -> bool) -> bool {
         // Counting is dear, so it is done only twice in each period.
         let (mut counted, mut last_count) = (Instant::now(), usize::MAX);
         let mut state = self.0.lock();
@@ -161,7 +161,7 @@ impl Barrier {
             if left.next().is_none() {
                 return true;
             }
-            if counted.elapsed() >= patience / 2 {
+            if counted.elapsed() >= limit / 2 {
                 let count = left.count();
                 if count == last_count {
                     return false;

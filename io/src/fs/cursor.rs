@@ -14,8 +14,6 @@ use super::open_file::{Effect, Reply};
 use super::{File, poll_slot};
 use crate::traits::bridge;
 
-const LARGEST_READ: usize = 2 << 20;
-
 /// The operations that are under way. Each is kept here, not in a future, so that none is lost.
 #[derive(Default)]
 pub(super) struct Cursor {
@@ -29,9 +27,20 @@ pub(super) struct Cursor {
     target: Option<SeekFrom>,
     seeking: Option<Reply<u64>>,
     flushing: Option<Reply<()>>,
+    /// The most that one read or write takes.
+    pub(super) limit: usize,
 }
 
 impl Cursor {
+    pub(super) fn new() -> Self {
+        Self { limit: 2 << 20, ..Self::default() }
+    }
+
+    /// Whether the kernel's position is where the user believes it to be.
+    pub(super) fn is_settled(&self) -> bool {
+        self.reading.is_none() && self.unread.is_empty() && self.held_seek().is_none()
+    }
+
     /// A seek that is held back, since it must follow the undoing of a dropped read.
     fn held_seek(&self) -> Option<SeekFrom> {
         self.target.filter(|_| self.seeking.is_none())
@@ -100,7 +109,7 @@ impl AsyncRead for File {
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let this = self.get_mut();
-        let (file, wanted) = (this.handle.get()?, buf.remaining().min(LARGEST_READ));
+        let (file, wanted) = (this.handle.get()?, buf.remaining().min(this.cursor.limit));
         // What a dropped read brought is out of date after a seek or a change.
         if this.cursor.held_seek().is_some()
             || this.cursor.changes_before_read != file.inode.changes.get()
@@ -149,7 +158,7 @@ impl AsyncWrite for File {
         ready!(spend(cx, Cost::Check));
         ready!(this.poll_settle_cursor(cx))?;
         loop {
-            let accepted = file.write(slices)?;
+            let accepted = file.write(slices, this.cursor.limit)?;
             if accepted > 0 || slices.iter().all(|slice| slice.is_empty()) {
                 return Poll::Ready(Ok(accepted));
             }

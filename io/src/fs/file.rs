@@ -1,10 +1,11 @@
 //! The file handle: opening, and operations on the whole file. `cursor` has the I/O traits.
 
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::FileExt;
 use std::panic::Location;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 use std::{fs, io};
 
 use phaseloop_executor::raw::{Handle, Site, handle_methods};
@@ -80,7 +81,7 @@ impl File {
         let std = Arc::new(file);
         let handle = Handle::open("File", site, |link| OpenFile::new(link, std.clone(), id, path));
         let queue = handle.local().inode.queue.clone();
-        Self { std, queue, cursor: Cursor::default(), handle }
+        Self { std, queue, cursor: Cursor::new(), handle }
     }
 
     /// Finishes what is under way, and gives up the file. A write that failed unseen goes to the
@@ -97,6 +98,34 @@ impl File {
         settled.await.expect("a file could not be given up");
         self.handle.local().take_file();
         Arc::into_inner(self.std).expect("the queue has let go of it")
+    }
+
+    /// [`into_std`](Self::into_std) now, unless an operation is under way or a dropped read has left
+    /// input behind.
+    #[track_caller]
+    #[allow(clippy::result_large_err)]
+    pub fn try_into_std(self) -> Result<fs::File, Self> {
+        if !(self.cursor.is_settled() && self.queue.is_idle()) {
+            return Err(self);
+        }
+        self.handle.local().take_file();
+        Ok(Arc::into_inner(self.std).expect("the queue has let go of it"))
+    }
+
+    /// The most that one read or write takes. The default is 2 MiB.
+    pub fn max_buf_size(&self) -> usize {
+        self.cursor.limit
+    }
+
+    /// Sets [`max_buf_size`](Self::max_buf_size).
+    ///
+    /// # Panics
+    ///
+    /// If it is 0.
+    #[track_caller]
+    pub fn set_max_buf_size(&mut self, limit: usize) {
+        assert!(limit > 0, "a file's buffer must hold at least one byte");
+        self.cursor.limit = limit;
     }
 
     /// A second handle to the same open file, with which it shares its position.
@@ -118,6 +147,16 @@ impl File {
     pub async fn set_permissions(&self, permissions: fs::Permissions) -> io::Result<()> {
         let set = |it: &Target| it.file.set_permissions(permissions);
         self.call(Effect::Change, "File::set_permissions", set).await
+    }
+
+    /// Changes its timestamps.
+    pub async fn set_times(&self, times: fs::FileTimes) -> io::Result<()> {
+        self.call(Effect::Change, "File::set_times", move |it| it.file.set_times(times)).await
+    }
+
+    /// Changes the time at which it was last modified.
+    pub async fn set_modified(&self, time: SystemTime) -> io::Result<()> {
+        self.set_times(fs::FileTimes::new().set_modified(time)).await
     }
 
     /// Shortens it, or lengthens it with zeroes. The position stays where it is.
@@ -209,6 +248,22 @@ impl From<fs::File> for File {
     #[track_caller]
     fn from(file: fs::File) -> Self {
         Self::from_std(file)
+    }
+}
+
+impl From<OwnedFd> for File {
+    #[track_caller]
+    fn from(fd: OwnedFd) -> Self {
+        Self::from_std(fd.into())
+    }
+}
+
+#[allow(unsafe_code)]
+impl FromRawFd for File {
+    #[track_caller]
+    unsafe fn from_raw_fd(fd: RawFd) -> Self {
+        // SAFETY: the caller has promised what std asks for.
+        Self::from_std(unsafe { fs::File::from_raw_fd(fd) })
     }
 }
 

@@ -21,7 +21,7 @@ mod pool;
 mod queue;
 mod read_dir;
 
-pub use std::fs::{FileType, Metadata, Permissions};
+pub use std::fs::{FileTimes, FileType, Metadata, Permissions};
 
 pub(crate) use backlog::{Barrier, finish_at_exit};
 pub use events::{FsEvent, FsEventKind, FsEvents};

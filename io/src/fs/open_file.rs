@@ -124,11 +124,12 @@ impl OpenFile {
         Reply(job)
     }
 
-    pub(super) fn write(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+    pub(super) fn write(&self, slices: &[IoSlice<'_>], limit: usize) -> io::Result<usize> {
         self.check()?;
         self.has_changed.set(true);
-        let appends = self.flags()?.contains(OFlags::APPEND);
-        Ok(self.inode.write(self.link.site(), &self.target()?, slices, appends))
+        // An appended record is never split.
+        let limit = (!self.flags()?.contains(OFlags::APPEND)).then_some(limit);
+        Ok(self.inode.write(self.link.site(), &self.target()?, slices, limit))
     }
 
     /// Ready when a read would not block.

@@ -98,18 +98,19 @@ impl Inode {
         inode
     }
 
-    /// Accepts what there is room for, which may be nothing. An appended record is never split.
+    /// Accepts what there is room for, which may be nothing. With no `limit` it is all or nothing.
     pub(super) fn write(
         &self,
         site: Site,
         target: &Target,
         mut slices: &[IoSlice<'_>],
-        appends: bool,
+        limit: Option<usize>,
     ) -> usize {
         let total: usize = slices.iter().map(|slice| slice.len()).sum();
+        let total = total.min(limit.unwrap_or(total));
         let (mut accepted, mut skip) = (0, 0);
         while accepted < total {
-            let size = if appends { total } else { PIECE.min(total - accepted) };
+            let size = if limit.is_none() { total } else { PIECE.min(total - accepted) };
             let mut state = self.queue.lock();
             let is_full = state.unwritten + size > HIGH_WATER;
             if is_full && state.unwritten > 0 || state.operations.len() >= MOST_OPERATIONS {

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, SocketAddrV
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net as unix;
 use std::panic::Location;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use phaseloop_executor::raw::{Job, JobClass, Site};
 use socket2::SockAddr;
@@ -162,6 +162,15 @@ pub(super) fn from_path(path: &Path) -> io::Result<SockAddr> {
         }
         _ => SockAddr::unix(path),
     }
+}
+
+/// What [`from_path`] takes for this address.
+pub(super) fn path_of(address: &unix::SocketAddr) -> PathBuf {
+    #[cfg(target_os = "linux")]
+    if let Some(name) = std::os::linux::net::SocketAddrExt::as_abstract_name(address) {
+        return std::ffi::OsStr::from_bytes(&[b"\0", name].concat()).into();
+    }
+    address.as_pathname().unwrap_or(Path::new("")).into()
 }
 
 /// The addresses of a host, such as `"localhost:80"`. The lookup runs on threads of its own, so a

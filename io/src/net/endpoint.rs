@@ -94,14 +94,15 @@ impl Kind for Endpoint {
     }
 }
 
-/// Methods that get or set an option, by socket2's method of this name.
+/// Methods that get or set an option, by socket2's method of this name. It is for a type that has
+/// `with_options`.
 macro_rules! options {
-    ($field:ident; $(
+    ($(
         $(#[$doc:meta])* fn $name:ident($($argument:ident: $type:ty),*) -> $output:ty = $inner:ident;
     )*) => {$(
         $(#[$doc])*
         pub fn $name(&self, $($argument: $type),*) -> std::io::Result<$output> {
-            self.$field.socket()?.with_options(|socket| socket.$inner($($argument),*))
+            self.with_options(|socket| socket.$inner($($argument),*))
         }
     )*};
 }

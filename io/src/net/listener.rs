@@ -10,6 +10,11 @@ use crate::stream::{Protocol, StreamHandle};
 pub trait Listener: Sized {
     /// Its connections.
     type Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static;
+    /// The address of a connection's end.
+    type Address: Clone + Send + Sync + 'static;
+
+    /// The address of a connection's other end.
+    fn peer_addr(stream: &Self::Stream) -> std::io::Result<Self::Address>;
 
     #[doc(hidden)]
     fn into_parts(self) -> ListenerParts<Self::Stream>;
@@ -47,7 +52,7 @@ macro_rules! listener {
                 self.poll_accept_from(cx, Location::caller())
             }
 
-            fn poll_accept_from(
+            pub(super) fn poll_accept_from(
                 &self,
                 cx: &Context<'_>,
                 site: phaseloop_executor::raw::Site,
@@ -81,6 +86,11 @@ macro_rules! listener {
 
         impl super::Listener for $type {
             type Stream = $stream;
+            type Address = $address;
+
+            fn peer_addr(stream: &$stream) -> io::Result<$address> {
+                stream.peer_addr()
+            }
 
             fn into_parts(self) -> super::listener::ListenerParts<$stream> {
                 let (endpoint, protocol, wrap) = (self.endpoint, $protocol, $stream::wrap);

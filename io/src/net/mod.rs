@@ -5,6 +5,8 @@
 
 mod accept;
 mod address;
+#[cfg(feature = "axum")]
+mod axum;
 mod backoff;
 mod connect;
 mod datagram;
@@ -19,10 +21,11 @@ mod tcp_stream;
 mod udp;
 mod unix_datagram;
 mod unix_listener;
+mod unix_socket;
 mod unix_stream;
 
 pub use address::{ToSocketAddrs, lookup_host};
-pub use halves::{OwnedReadHalf, OwnedWriteHalf, ReuniteError};
+pub use halves::{OwnedReadHalf, OwnedWriteHalf, ReadHalf, ReuniteError, WriteHalf};
 pub use listener::Listener;
 pub use server::Server;
 pub use tcp_listener::TcpListener;
@@ -31,21 +34,30 @@ pub use tcp_stream::TcpStream;
 pub use udp::UdpSocket;
 pub use unix_datagram::UnixDatagram;
 pub use unix_listener::UnixListener;
+pub use unix_socket::UnixSocket;
 pub use unix_stream::UnixStream;
 
 /// The halves of a [`TcpStream`], where tokio has them.
 pub mod tcp {
-    pub use super::{OwnedReadHalf, OwnedWriteHalf, ReuniteError};
+    pub use super::{OwnedReadHalf, OwnedWriteHalf, ReadHalf, ReuniteError, WriteHalf};
 }
 
 /// What goes with Unix sockets.
 pub mod unix {
+    pub use std::fs::Permissions;
     pub use std::os::unix::net::SocketAddr;
 
     pub use super::unix_stream::UCred;
+    pub use crate::pipe::fifo as pipe;
 
     /// The reading half of a [`UnixStream`](super::UnixStream).
     pub type OwnedReadHalf = super::OwnedReadHalf<super::UnixStream>;
     /// The writing half of a [`UnixStream`](super::UnixStream).
     pub type OwnedWriteHalf = super::OwnedWriteHalf<super::UnixStream>;
+    /// The reading half of a borrowed [`UnixStream`](super::UnixStream).
+    pub type ReadHalf<'a> = super::ReadHalf<'a, super::UnixStream>;
+    /// The writing half of a borrowed [`UnixStream`](super::UnixStream).
+    pub type WriteHalf<'a> = super::WriteHalf<'a, super::UnixStream>;
+    /// The halves given to `reunite` are not of one stream.
+    pub type ReuniteError = super::ReuniteError<super::UnixStream>;
 }

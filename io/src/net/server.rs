@@ -92,6 +92,12 @@ impl Server {
         self
     }
 
+    /// A future that is ready once the server has started to close.
+    #[track_caller]
+    pub fn stopping(&self) -> Stopping {
+        self.handle.local().trigger.stopping()
+    }
+
     /// How many connections have a handler that is running, or a close that has not finished.
     #[track_caller]
     pub fn connections(&self) -> usize {

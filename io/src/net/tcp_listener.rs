@@ -17,7 +17,7 @@ use crate::stream::Protocol;
 
 /// A listening TCP socket, and a `Stream` of its connections. It is active while it is open.
 pub struct TcpListener {
-    endpoint: EndpointHandle,
+    pub(super) endpoint: EndpointHandle,
 }
 
 impl TcpListener {
@@ -50,8 +50,14 @@ impl TcpListener {
         Self { endpoint }
     }
 
+    fn with_options<T>(
+        &self,
+        use_them: impl FnOnce(&socket2::Socket) -> io::Result<T>,
+    ) -> io::Result<T> {
+        self.endpoint.socket()?.with_options(use_them)
+    }
+
     options! {
-        endpoint;
         /// Gets `IP_TTL`.
         fn ttl() -> u32 = ttl_v4;
         /// Sets `IP_TTL`.

@@ -10,6 +10,7 @@ use phaseloop_executor::raw::Site;
 use socket2::{Domain, Socket, Type};
 
 use super::connect::connect;
+use super::endpoint::options;
 use super::{TcpListener, TcpStream};
 use crate::socket;
 use crate::stream::Origin;
@@ -19,20 +20,6 @@ use crate::stream::Origin;
 /// It is not a handle yet, so it needs no loop and can go to any thread. `TCP_NODELAY` starts on.
 #[derive(Debug)]
 pub struct TcpSocket(Socket);
-
-macro_rules! flags {
-    ($($option:literal: $get:ident = $inner_get:ident, $set:ident = $inner_set:ident;)*) => {$(
-        #[doc = concat!("Gets `", $option, "`.")]
-        pub fn $get(&self) -> io::Result<bool> {
-            self.0.$inner_get()
-        }
-
-        #[doc = concat!("Sets `", $option, "`.")]
-        pub fn $set(&self, on: bool) -> io::Result<()> {
-            self.0.$inner_set(on)
-        }
-    )*};
-}
 
 impl TcpSocket {
     /// An IPv4 socket.
@@ -63,21 +50,53 @@ impl TcpSocket {
         Self(stream.into())
     }
 
-    flags! {
-        "SO_REUSEADDR": reuseaddr = reuse_address, set_reuseaddr = set_reuse_address;
-        "SO_REUSEPORT": reuseport = reuse_port, set_reuseport = set_reuse_port;
-        "SO_KEEPALIVE": keepalive = keepalive, set_keepalive = set_keepalive;
-        "TCP_NODELAY": nodelay = tcp_nodelay, set_nodelay = set_tcp_nodelay;
+    fn with_options<T>(
+        &self,
+        use_them: impl FnOnce(&socket2::Socket) -> io::Result<T>,
+    ) -> io::Result<T> {
+        use_them(&self.0)
     }
 
-    /// Gets `SO_LINGER`.
-    pub fn linger(&self) -> io::Result<Option<Duration>> {
-        self.0.linger()
+    options! {
+        /// Gets `SO_REUSEADDR`.
+        fn reuseaddr() -> bool = reuse_address;
+        /// Sets `SO_REUSEADDR`.
+        fn set_reuseaddr(on: bool) -> () = set_reuse_address;
+        /// Gets `SO_REUSEPORT`.
+        fn reuseport() -> bool = reuse_port;
+        /// Sets `SO_REUSEPORT`.
+        fn set_reuseport(on: bool) -> () = set_reuse_port;
+        /// Gets `SO_KEEPALIVE`.
+        fn keepalive() -> bool = keepalive;
+        /// Sets `SO_KEEPALIVE`.
+        fn set_keepalive(on: bool) -> () = set_keepalive;
+        /// Gets `TCP_NODELAY`.
+        fn nodelay() -> bool = tcp_nodelay;
+        /// Sets `TCP_NODELAY`.
+        fn set_nodelay(on: bool) -> () = set_tcp_nodelay;
+        /// Gets `SO_LINGER`.
+        fn linger() -> Option<Duration> = linger;
+        /// Sets `SO_LINGER`: see [`TcpStream::set_linger`].
+        fn set_linger(linger: Option<Duration>) -> () = set_linger;
+        /// Gets `IP_TOS`.
+        fn tos_v4() -> u32 = tos_v4;
+        /// Sets `IP_TOS`.
+        fn set_tos_v4(tos: u32) -> () = set_tos_v4;
+        /// Gets `IPV6_TCLASS`.
+        fn tclass_v6() -> u32 = tclass_v6;
+        /// Sets `IPV6_TCLASS`.
+        fn set_tclass_v6(class: u32) -> () = set_tclass_v6;
+        /// Gets `SO_BINDTODEVICE`.
+        #[cfg(target_os = "linux")]
+        fn device() -> Option<Vec<u8>> = device;
+        /// Sets `SO_BINDTODEVICE`.
+        #[cfg(target_os = "linux")]
+        fn bind_device(interface: Option<&[u8]>) -> () = bind_device;
     }
 
-    /// Sets `SO_LINGER`: see [`TcpStream::set_linger`].
-    pub fn set_linger(&self, linger: Option<Duration>) -> io::Result<()> {
-        self.0.set_linger(linger)
+    /// [`set_linger`](Self::set_linger) to zero.
+    pub fn set_zero_linger(&self) -> io::Result<()> {
+        self.set_linger(Some(Duration::ZERO))
     }
 
     /// Gets `SO_SNDBUF`.

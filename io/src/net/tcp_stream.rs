@@ -16,7 +16,8 @@ use tokio::io::ReadBuf;
 use super::address::to_ip;
 use super::connect::race;
 use super::endpoint::options;
-use super::{OwnedReadHalf, OwnedWriteHalf, TcpSocket, ToSocketAddrs, halves};
+use super::halves::{self, Parts, Whole};
+use super::{OwnedReadHalf, OwnedWriteHalf, ReadHalf, TcpSocket, ToSocketAddrs, WriteHalf};
 use crate::input::{Input, StillBuffered};
 use crate::reactor::{Interest, Ready, impl_as_fd};
 use crate::socket::Socket;
@@ -85,6 +86,11 @@ impl TcpStream {
     #[track_caller]
     pub fn split(self) -> (OwnedReadHalf<Self>, OwnedWriteHalf<Self>) {
         self.into_split()
+    }
+
+    /// Splits it into halves that borrow it, as tokio's `split` does.
+    pub fn split_mut(&mut self) -> (ReadHalf<'_, Self>, WriteHalf<'_, Self>) {
+        halves::borrow(&mut self.input, &self.stream)
     }
 
     /// The address of this end.
@@ -232,8 +238,14 @@ impl TcpStream {
         self.set_linger(Some(Duration::ZERO))
     }
 
+    fn with_options<T>(
+        &self,
+        use_them: impl FnOnce(&socket2::Socket) -> io::Result<T>,
+    ) -> io::Result<T> {
+        self.stream.socket()?.with_options(use_them)
+    }
+
     options! {
-        stream;
         /// Gets `TCP_NODELAY`.
         fn nodelay() -> bool = tcp_nodelay;
         /// Gets `IP_TTL`.
@@ -249,6 +261,12 @@ impl TcpStream {
         fn keepalive() -> bool = keepalive;
         /// Sets `SO_KEEPALIVE`.
         fn set_keepalive(on: bool) -> () = set_keepalive;
+        /// Gets `TCP_QUICKACK`.
+        #[cfg(target_os = "linux")]
+        fn quickack() -> bool = tcp_quickack;
+        /// Sets `TCP_QUICKACK`.
+        #[cfg(target_os = "linux")]
+        fn set_quickack(on: bool) -> () = set_tcp_quickack;
     }
 }
 
@@ -269,7 +287,18 @@ impl TryFrom<std::net::TcpStream> for TcpStream {
     }
 }
 
-halves::of_stream!(TcpStream, to_ip => SocketAddr);
+impl Whole for TcpStream {
+    type Address = SocketAddr;
+
+    fn address(address: socket2::SockAddr) -> io::Result<SocketAddr> {
+        to_ip(address)
+    }
+
+    fn from_parts(Parts(input, stream): Parts) -> Self {
+        Self { input, stream }
+    }
+}
+
 impl_as_fd!([] TcpStream => stream);
 impl_read!([] TcpStream => stream);
 impl_write!([] TcpStream => stream);

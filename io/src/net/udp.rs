@@ -136,16 +136,22 @@ impl UdpSocket {
 
     /// Joins an IPv4 multicast group, on the interface with this address.
     pub fn join_multicast_v4(&self, group: Ipv4Addr, interface: Ipv4Addr) -> io::Result<()> {
-        self.endpoint.socket()?.with_options(|it| it.join_multicast_v4(&group, &interface))
+        self.with_options(|it| it.join_multicast_v4(&group, &interface))
     }
 
     /// Leaves an IPv4 multicast group.
     pub fn leave_multicast_v4(&self, group: Ipv4Addr, interface: Ipv4Addr) -> io::Result<()> {
-        self.endpoint.socket()?.with_options(|it| it.leave_multicast_v4(&group, &interface))
+        self.with_options(|it| it.leave_multicast_v4(&group, &interface))
+    }
+
+    fn with_options<T>(
+        &self,
+        use_them: impl FnOnce(&socket2::Socket) -> io::Result<T>,
+    ) -> io::Result<T> {
+        self.endpoint.socket()?.with_options(use_them)
     }
 
     options! {
-        endpoint;
         /// Joins an IPv6 multicast group, on the interface with this index.
         fn join_multicast_v6(group: &Ipv6Addr, interface: u32) -> () = join_multicast_v6;
         /// Leaves an IPv6 multicast group.
@@ -174,6 +180,16 @@ impl UdpSocket {
         fn tos_v4() -> u32 = tos_v4;
         /// Sets `IP_TOS`.
         fn set_tos_v4(tos: u32) -> () = set_tos_v4;
+        /// Gets `IPV6_TCLASS`.
+        fn tclass_v6() -> u32 = tclass_v6;
+        /// Sets `IPV6_TCLASS`.
+        fn set_tclass_v6(class: u32) -> () = set_tclass_v6;
+        /// Gets `SO_BINDTODEVICE`.
+        #[cfg(target_os = "linux")]
+        fn device() -> Option<Vec<u8>> = device;
+        /// Sets `SO_BINDTODEVICE`.
+        #[cfg(target_os = "linux")]
+        fn bind_device(interface: Option<&[u8]>) -> () = bind_device;
         /// Sets `IP_MULTICAST_IF`: the interface that multicast leaves by.
         fn set_multicast_if_v4(interface: &Ipv4Addr) -> () = set_multicast_if_v4;
         /// Sets `IPV6_MULTICAST_IF`.

@@ -11,7 +11,7 @@ use socket2::{Domain, Type};
 
 use super::UnixStream;
 use super::accept::BACKLOG;
-use super::address::{from_path, to_unix};
+use super::address::{from_path, path_of, to_unix};
 use super::endpoint::EndpointHandle;
 use super::listener::listener;
 use super::socket_file::SocketFile;
@@ -20,7 +20,7 @@ use crate::stream::Protocol;
 
 /// A listening Unix socket, and a `Stream` of its connections. It is active while it is open.
 pub struct UnixListener {
-    endpoint: EndpointHandle,
+    pub(super) endpoint: EndpointHandle,
 }
 
 impl UnixListener {
@@ -37,16 +37,26 @@ impl UnixListener {
         let socket = Socket::new(socket::open(Domain::UNIX, Type::STREAM)?);
         socket.bind(&address)?;
         let listening = socket.listen(BACKLOG);
-        let endpoint = EndpointHandle::listener("UnixListener", Location::caller(), socket);
+        let Self { endpoint } = Self::open(socket);
         endpoint.handle.local().file.set(address.as_pathname().map(SocketFile::at).transpose()?);
         listening.map(|()| Self { endpoint })
+    }
+
+    /// [`bind`](Self::bind), to an address.
+    #[track_caller]
+    pub fn bind_addr(address: &SocketAddr) -> io::Result<Self> {
+        Self::bind(path_of(address))
     }
 
     /// Takes over a listener, and makes it non-blocking. Its socket file stays its creator's.
     #[track_caller]
     pub fn from_std(listener: net::UnixListener) -> io::Result<Self> {
-        let socket = Socket::adopt(listener)?;
-        Ok(Self { endpoint: EndpointHandle::listener("UnixListener", Location::caller(), socket) })
+        Ok(Self::open(Socket::adopt(listener)?))
+    }
+
+    #[track_caller]
+    pub(super) fn open(socket: Socket) -> Self {
+        Self { endpoint: EndpointHandle::listener("UnixListener", Location::caller(), socket) }
     }
 }
 

@@ -14,9 +14,10 @@ use phaseloop_executor::raw::{Site, handle_methods};
 use socket2::{Domain, Type};
 use tokio::io::ReadBuf;
 
-use super::address::{from_path, to_unix};
+use super::address::{from_path, path_of, to_unix};
 use super::connect::connect;
-use super::{OwnedReadHalf, OwnedWriteHalf, halves};
+use super::halves::{self, Parts, Whole};
+use super::{OwnedReadHalf, OwnedWriteHalf, ReadHalf, WriteHalf};
 use crate::input::{Input, StillBuffered};
 use crate::reactor::{Interest, Ready, impl_as_fd};
 use crate::socket::{self, Socket};
@@ -40,11 +41,19 @@ impl UnixStream {
     #[track_caller]
     pub fn connect(path: impl AsRef<Path>) -> impl Future<Output = io::Result<Self>> {
         let site = Location::caller();
-        async move {
-            let peer = from_path(path.as_ref())?;
-            let socket = connect(socket::open(Domain::UNIX, Type::STREAM)?, peer).await?;
-            Ok(Self::open(site, socket, Origin::Connected))
-        }
+        async move { Self::connect_from(site, from_path(path.as_ref())?).await }
+    }
+
+    /// [`connect`](Self::connect), to an address. It is as safe to cancel.
+    #[track_caller]
+    pub fn connect_addr(address: &SocketAddr) -> impl Future<Output = io::Result<Self>> + use<> {
+        let (site, peer) = (Location::caller(), from_path(&path_of(address)));
+        async move { Self::connect_from(site, peer?).await }
+    }
+
+    async fn connect_from(site: Site, peer: socket2::SockAddr) -> io::Result<Self> {
+        let socket = connect(socket::open(Domain::UNIX, Type::STREAM)?, peer).await?;
+        Ok(Self::open(site, socket, Origin::Connected))
     }
 
     /// Two streams that are connected to each other.
@@ -86,6 +95,11 @@ impl UnixStream {
     #[track_caller]
     pub fn split(self) -> (OwnedReadHalf<Self>, OwnedWriteHalf<Self>) {
         self.into_split()
+    }
+
+    /// Splits it into halves that borrow it, as tokio's `split` does.
+    pub fn split_mut(&mut self) -> (ReadHalf<'_, Self>, WriteHalf<'_, Self>) {
+        halves::borrow(&mut self.input, &self.stream)
     }
 
     /// The address of this end.
@@ -245,7 +259,18 @@ impl TryFrom<net::UnixStream> for UnixStream {
     }
 }
 
-halves::of_stream!(UnixStream, to_unix => SocketAddr);
+impl Whole for UnixStream {
+    type Address = SocketAddr;
+
+    fn address(address: socket2::SockAddr) -> io::Result<SocketAddr> {
+        to_unix(address)
+    }
+
+    fn from_parts(Parts(input, stream): Parts) -> Self {
+        Self { input, stream }
+    }
+}
+
 impl_as_fd!([] UnixStream => stream);
 impl_read!([] UnixStream => stream);
 impl_write!([] UnixStream => stream);

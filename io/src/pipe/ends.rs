@@ -1,18 +1,24 @@
 //! The two ends of a pipe.
 
-use std::io;
+use std::fs::File;
+use std::future::poll_fn;
+use std::io::{self, IoSlice, IoSliceMut};
 use std::os::fd::OwnedFd;
 use std::panic::Location;
 use std::pin::Pin;
 use std::process::Stdio;
 use std::task::{Context, Poll};
 
-use phaseloop_executor::raw::{Site, handle_methods};
+use bytes::BufMut;
+use phaseloop_executor::raw::{Cost, Site, handle_methods, spend};
+use rustix::fs::OFlags;
+use tokio::io::ReadBuf;
 
+use super::fifo::checked;
 use super::{Access, PipeHandle};
 use crate::eviction::making_room;
 use crate::input::{Input, StillBuffered};
-use crate::reactor::impl_as_fd;
+use crate::reactor::{Interest, Ready, impl_as_fd};
 use crate::traits::{impl_read, impl_write};
 
 /// Makes a pipe, and gives its ends in the order of [`std::io::pipe`].
@@ -46,11 +52,6 @@ fn adopt(name: &'static str, site: Site, fd: OwnedFd) -> io::Result<PipeHandle> 
     Ok(PipeHandle::open(name, site, (Ok(fd), Access::Direct), true))
 }
 
-fn make_blocking(fd: OwnedFd) -> io::Result<OwnedFd> {
-    rustix::io::ioctl_fionbio(&fd, false)?;
-    Ok(fd)
-}
-
 impl PipeReader {
     /// Takes over a pipe, a FIFO, a terminal or anything else that can be polled, and makes it
     /// non-blocking. A FIFO that has had no writer yet waits for one.
@@ -70,10 +71,48 @@ impl PipeReader {
         self.into_owned_fd().map(Into::into)
     }
 
-    /// [`into_std`](Self::into_std), by tokio's name for it on a child's streams.
-    pub fn into_owned_fd(self) -> io::Result<OwnedFd> {
+    /// [`into_std`](Self::into_std), leaving it non-blocking.
+    pub fn into_nonblocking_fd(self) -> io::Result<OwnedFd> {
         let unread = self.input.len();
-        make_blocking(StillBuffered::check(self, unread, 0)?.pipe.release()?)
+        StillBuffered::check(self, unread, 0)?.pipe.release()
+    }
+
+    /// Reads what is there, or gives `WouldBlock`.
+    pub fn try_read(&self, buf: &mut [u8]) -> io::Result<usize> {
+        self.input.try_read(&self.pipe.handle, &mut ReadBuf::new(buf))
+    }
+
+    /// [`try_read`](Self::try_read), into the first of `bufs` that has room.
+    pub fn try_read_vectored(&self, bufs: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
+        self.input.try_read_vectored(&self.pipe.handle, bufs)
+    }
+
+    /// [`try_read`](Self::try_read), appending to `buf`.
+    pub fn try_read_buf<B: BufMut>(&self, buf: &mut B) -> io::Result<usize> {
+        self.input.try_read_buf(&self.pipe.handle, buf)
+    }
+
+    /// Makes a read of your own. It cannot overtake buffered input, which is an error.
+    pub fn try_io<R>(&self, call: impl FnOnce() -> io::Result<R>) -> io::Result<R> {
+        self.input.require_empty()?;
+        self.pipe.handle.get()?.source.try_custom_io(Interest::READABLE, call)
+    }
+
+    /// Waits until [`try_read`](Self::try_read) has something to give. Cancelling it loses nothing.
+    pub async fn readable(&self) -> io::Result<()> {
+        poll_fn(|cx| self.poll_read_ready(cx)).await
+    }
+
+    /// [`readable`](Self::readable), for a future written by hand.
+    pub fn poll_read_ready(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.poll_ready(cx, Interest::READABLE).map_ok(drop)
+    }
+
+    fn poll_ready(&self, cx: &Context<'_>, interest: Interest) -> Poll<io::Result<Ready>> {
+        if interest.is_readable() && self.input.len() > 0 {
+            return spend(cx, Cost::Check).map(|()| Ok(Ready::READABLE));
+        }
+        self.pipe.poll_ready(cx, interest)
     }
 }
 
@@ -95,27 +134,97 @@ impl PipeWriter {
         self.into_owned_fd().map(Into::into)
     }
 
-    /// [`into_std`](Self::into_std), by tokio's name for it on a child's streams.
-    pub fn into_owned_fd(mut self) -> io::Result<OwnedFd> {
-        make_blocking(self.pipe.release()?)
+    /// [`into_std`](Self::into_std), leaving it non-blocking.
+    pub fn into_nonblocking_fd(mut self) -> io::Result<OwnedFd> {
+        self.pipe.release()
+    }
+
+    /// Writes what there is room for, or gives `WouldBlock`.
+    pub fn try_write(&self, bytes: &[u8]) -> io::Result<usize> {
+        self.pipe.try_write(&[IoSlice::new(bytes)])
+    }
+
+    /// [`try_write`](Self::try_write), of all the slices in one call.
+    pub fn try_write_vectored(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+        self.pipe.try_write(slices)
+    }
+
+    /// Makes a write of your own.
+    pub fn try_io<R>(&self, call: impl FnOnce() -> io::Result<R>) -> io::Result<R> {
+        self.pipe.handle.get()?.source.try_custom_io(Interest::WRITABLE, call)
+    }
+
+    /// Waits until the pipe has room. Cancelling it loses nothing.
+    pub async fn writable(&self) -> io::Result<()> {
+        poll_fn(|cx| self.poll_write_ready(cx)).await
+    }
+
+    /// [`writable`](Self::writable), for a future written by hand.
+    pub fn poll_write_ready(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.poll_ready(cx, Interest::WRITABLE).map_ok(drop)
+    }
+
+    fn poll_ready(&self, cx: &Context<'_>, interest: Interest) -> Poll<io::Result<Ready>> {
+        self.pipe.poll_ready(cx, interest)
     }
 }
 
-impl TryFrom<PipeReader> for Stdio {
-    type Error = io::Error;
+/// What the two ends have in common, which is mostly tokio's names for conversions.
+macro_rules! either_end {
+    ($($end:ident: $direction:ident),*) => {$(
+        impl $end {
+            /// [`from_std`](Self::from_std), if it is a pipe that is open in this direction.
+            #[track_caller]
+            pub fn from_owned_fd(fd: OwnedFd) -> io::Result<Self> {
+                Self::from_std(checked(fd, OFlags::$direction)?)
+            }
 
-    fn try_from(end: PipeReader) -> io::Result<Self> {
-        end.into_std().map(Self::from)
-    }
+            /// The same as [`from_owned_fd`](Self::from_owned_fd).
+            #[track_caller]
+            pub fn from_file(file: File) -> io::Result<Self> {
+                Self::from_owned_fd(file.into())
+            }
+
+            /// The same as [`from_std`](Self::from_std).
+            #[track_caller]
+            pub fn from_owned_fd_unchecked(fd: OwnedFd) -> io::Result<Self> {
+                Self::from_std(fd)
+            }
+
+            /// The same as [`from_std`](Self::from_std).
+            #[track_caller]
+            pub fn from_file_unchecked(file: File) -> io::Result<Self> {
+                Self::from_std(file)
+            }
+
+            /// [`into_std`](Self::into_std), as a plain descriptor.
+            pub fn into_blocking_fd(self) -> io::Result<OwnedFd> {
+                let fd = self.into_nonblocking_fd()?;
+                Ok(rustix::io::ioctl_fionbio(&fd, false).map(|()| fd)?)
+            }
+
+            /// The same as [`into_blocking_fd`](Self::into_blocking_fd).
+            pub fn into_owned_fd(self) -> io::Result<OwnedFd> {
+                self.into_blocking_fd()
+            }
+
+            /// Waits until it is ready for some of `interest`. Cancelling it loses nothing.
+            pub async fn ready(&self, interest: Interest) -> io::Result<Ready> {
+                self.pipe.in_detail(poll_fn(|cx| self.poll_ready(cx, interest)).await?, interest)
+            }
+        }
+
+        impl TryFrom<$end> for Stdio {
+            type Error = io::Error;
+
+            fn try_from(end: $end) -> io::Result<Self> {
+                end.into_std().map(Self::from)
+            }
+        }
+    )*};
 }
 
-impl TryFrom<PipeWriter> for Stdio {
-    type Error = io::Error;
-
-    fn try_from(end: PipeWriter) -> io::Result<Self> {
-        end.into_std().map(Self::from)
-    }
-}
+either_end!(PipeReader: RDONLY, PipeWriter: WRONLY);
 
 handle_methods! {
     /// Closes the descriptor.

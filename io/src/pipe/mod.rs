@@ -4,6 +4,7 @@
 //! a close has nothing to wait for.
 
 mod ends;
+pub mod fifo;
 mod stdio;
 
 use std::cell::{Cell, RefCell};
@@ -25,7 +26,7 @@ pub use ends::{PipeReader, PipeWriter, pipe};
 pub use stdio::{Stderr, Stdin, Stdout, stderr, stdin, stdout};
 
 use crate::input::{Reader, refuse};
-use crate::reactor::{Direction, Loan, Source, closed_error};
+use crate::reactor::{Direction, Interest, Loan, Ready, Source, closed_error};
 use crate::socket::MOST_SLICES;
 use crate::sys;
 
@@ -88,7 +89,24 @@ impl PipeHandle {
 
     fn release(&mut self) -> io::Result<OwnedFd> {
         self.loan.end();
-        self.handle.get()?.source.release()
+        let pipe = self.handle.get()?;
+        pipe.source.release().map_err(|_| pipe.why_closed())
+    }
+
+    fn poll_ready(&self, cx: &Context<'_>, interest: Interest) -> Poll<io::Result<Ready>> {
+        self.handle.get()?.source.poll_ready(cx, interest)
+    }
+
+    fn in_detail(&self, ready: Ready, interest: Interest) -> io::Result<Ready> {
+        Ok(self.handle.get()?.source.in_detail(ready, interest))
+    }
+
+    fn try_write(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+        let pipe = self.handle.get()?;
+        if pipe.source.is_closed() {
+            return Err(pipe.why_closed());
+        }
+        pipe.remember(pipe.source.try_io(Direction::Write, || pipe.write(slices)))
     }
 
     pub(crate) fn close(&mut self) -> Closing {

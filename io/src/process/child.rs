@@ -10,11 +10,12 @@ use std::rc::Rc;
 
 use futures_util::future::join;
 use phaseloop_executor::raw::{Abort, Cause, Drain, Handle, Kind, Site, handle_methods};
-use tokio::io::{AsyncReadExt, sink};
+use tokio::io::AsyncReadExt;
 
 use super::reaper::Process;
 use super::{ChildStderr, ChildStdin, ChildStdout};
 use crate::signal::SignalKind;
+use crate::{copy_buf, sink};
 
 /// A child process. It is active until it has exited.
 ///
@@ -188,6 +189,6 @@ async fn collect(pipe: Option<ChildStdout>) -> io::Result<Vec<u8>> {
 
 async fn discard(pipe: Option<ChildStdout>) {
     if let Some(mut pipe) = pipe {
-        drop(tokio::io::copy_buf(&mut pipe, &mut sink()).await);
+        drop(copy_buf(&mut pipe, &mut sink()).await);
     }
 }

@@ -120,11 +120,20 @@ impl Command {
     /// If this thread has no loop.
     #[track_caller]
     pub fn spawn(&mut self) -> io::Result<Child> {
+        self.spawn_with(process::Command::spawn)
+    }
+
+    /// [`spawn`](Self::spawn), by a call of your own, which may be made again if descriptors are short.
+    #[track_caller]
+    pub fn spawn_with(
+        &mut self,
+        mut spawn: impl FnMut(&mut process::Command) -> io::Result<process::Child>,
+    ) -> io::Result<Child> {
         expect_loop();
         flush_now();
         Barrier::now().inspect(Barrier::wait);
         self.unblocks_signals = self.unblocks_signals || unblock_all_in_child(&mut self.std)?;
-        let child = making_room(|| self.std.spawn())?;
+        let child = making_room(|| spawn(&mut self.std))?;
         Child::adopt(Location::caller(), child, self.std.get_program(), self.kill_on_drop)
     }
 

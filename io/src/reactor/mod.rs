@@ -1,6 +1,7 @@
 //! The reactor: which descriptors are watched, and which are ready. It knows nothing of what they
 //! are for.
 
+mod alarm;
 #[cfg(target_os = "linux")]
 mod epoll;
 mod foreign;

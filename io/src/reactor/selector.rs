@@ -11,16 +11,16 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, RawFd};
 use std::sync::Arc;
 use std::task::Waker;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_task::ArcWake;
 use phaseloop_executor::driver::Wait;
 use polling::{Event, Events, PollMode, Poller};
 
+use super::alarm::{self, Alarm};
 use super::{Interest, Ready};
 
-/// kevent refuses a timeout of more than `i32::MAX` seconds.
-const LONGEST_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
+const BROKEN: &str = "waiting for I/O failed: has something closed the loop's own descriptor?";
 
 /// Which of the kernel's facilities a loop uses. A program behaves the same on each.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -44,6 +44,7 @@ pub(crate) struct Watch {
 pub(crate) struct Selector {
     poller: Arc<SharedPoller>,
     waiting: Waiting,
+    alarm: Alarm,
 }
 
 struct SharedPoller(Poller);
@@ -62,7 +63,7 @@ impl Selector {
             Backend::Auto => Waiting::Epoll(super::epoll::Epoll::new(poller.as_fd())?),
             _ => Waiting::Portable(RefCell::default()),
         };
-        Ok(Self { poller: Arc::new(SharedPoller(poller)), waiting })
+        Ok(Self { alarm: Alarm::new(&poller)?, poller: Arc::new(SharedPoller(poller)), waiting })
     }
 
     pub(super) fn uses_linux_calls(&self) -> bool {
@@ -82,28 +83,32 @@ impl Selector {
         change(&self.poller.0, fd, key, from, to)
     }
 
+    /// Has the poller turn readable when `wait` would end. False if that is now.
+    pub(crate) fn set_alarm(&self, wait: Wait) -> bool {
+        match wait {
+            Wait::No => false,
+            Wait::Until(deadline) => self.alarm.set(&self.poller.0, deadline).expect(BROKEN),
+            Wait::Forever => true,
+        }
+    }
+
     /// This can return early with nothing to report.
     pub(super) fn wait(&self, wait: Wait, mut report: impl FnMut(usize, Ready)) {
+        let blocks = self.set_alarm(wait);
+        let mut report =
+            |key, ready| if key == alarm::KEY { self.alarm.has_rung() } else { report(key, ready) };
         let waited = match &self.waiting {
             #[cfg(target_os = "linux")]
-            Waiting::Epoll(epoll) => epoll.wait(self.as_fd(), wait, report),
+            Waiting::Epoll(epoll) => epoll.wait(self.as_fd(), blocks, report),
             Waiting::Portable(events) => {
                 let mut events = events.borrow_mut();
                 events.clear();
-                let waited = self.poller.0.wait(&mut events, timeout_for(wait));
+                let waited = self.poller.0.wait(&mut events, (!blocks).then_some(Duration::ZERO));
                 events.iter().for_each(|it| report(it.key, Ready::new(it.readable, it.writable)));
                 waited.map(drop)
             }
         };
-        waited.expect("waiting for I/O failed: has something closed the loop's own descriptor?");
-    }
-}
-
-fn timeout_for(wait: Wait) -> Option<Duration> {
-    match wait {
-        Wait::No => Some(Duration::ZERO),
-        Wait::Until(at) => Some(at.saturating_duration_since(Instant::now()).min(LONGEST_WAIT)),
-        Wait::Forever => None,
+        waited.expect(BROKEN);
     }
 }
 
@@ -195,10 +200,4 @@ impl ArcWake for SharedPoller {
         // It fails only when the notifier is full, and so has fired already.
         drop(poller.0.notify());
     }
-}
-
-#[test]
-fn a_far_deadline_makes_a_timeout_that_kevent_takes() {
-    let in_a_century = Instant::now() + Duration::from_secs(100 * 365 * 24 * 60 * 60);
-    assert!(timeout_for(Wait::Until(in_a_century)).unwrap().as_secs() < i32::MAX as u64);
 }

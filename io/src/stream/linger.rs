@@ -59,7 +59,7 @@ pub(super) struct Lingering {
     last_input: Option<Instant>,
     last_progress: Instant,
     /// Until when the peer may just be reading what it has taken.
-    excused_until: Instant,
+    may_be_reading_until: Instant,
     /// What the peer had yet to take, when last looked at.
     backlog: u64,
     candidate: Candidate,
@@ -73,7 +73,7 @@ impl Lingering {
             began: now,
             last_input: stream.has_unread.get().then_some(now),
             last_progress: now,
-            excused_until: now,
+            may_be_reading_until: now,
             backlog: written.max(stream.backlog().unwrap_or(0) as u64),
             candidate: Candidate::default(),
             stream,
@@ -110,7 +110,7 @@ impl Lingering {
             (_, None) if unsent == 0 && self.plan != Plan::Reset => {
                 self.last_progress + limits.stall
             }
-            _ => self.excused_until.max(self.last_progress + limits.stall),
+            _ => self.may_be_reading_until.max(self.last_progress + limits.stall),
         };
         if now >= give_up_at {
             if unsent > 0 {
@@ -150,7 +150,8 @@ impl Lingering {
             let limits = (before - backlog) as f64 / BYTES_FOR_ONE_LIMIT as f64;
             let most = limit.saturating_mul(MOST_LIMITS);
             let earned = Duration::try_from_secs_f64(limit.as_secs_f64() * limits).unwrap_or(most);
-            self.excused_until = (self.excused_until.max(now) + earned).min(now + most);
+            self.may_be_reading_until =
+                (self.may_be_reading_until.max(now) + earned).min(now + most);
             self.last_progress = now;
         }
         backlog > before

@@ -206,8 +206,8 @@ impl World {
         resume_unwind(Box::new(self.ledger.local("a panic's payload")))
     }
 
-    fn on_another_thread(&self, errand: impl FnOnce() + Send + 'static) {
-        self.elsewhere.run(errand);
+    fn on_another_thread(&self, call: impl FnOnce() + Send + 'static) {
+        self.elsewhere.run(call);
         if !self.races.get() {
             self.elsewhere.catch_up();
         }

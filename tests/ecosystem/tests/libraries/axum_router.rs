@@ -15,7 +15,7 @@ use phaseloop::prelude::*;
 use phaseloop::time::{self, Instant};
 use phaseloop::{Phase, Server};
 
-use crate::common::{PATIENCE, ms};
+use crate::common::{TIME_LIMIT, ms};
 use crate::support::{self, Client, VERSIONS, listen};
 
 /// Asks `router` for `path` over each version of HTTP.
@@ -32,7 +32,7 @@ async fn assert_answers(router: Router, path: &str, body: &'static str, expected
 async fn a_handler_sleeps_and_wakes_in_the_timers_phase() {
     async fn nap(Path(millis): Path<u64>) -> String {
         let start = Instant::now();
-        time::timeout(PATIENCE, time::sleep(ms(millis))).await.unwrap();
+        time::timeout(TIME_LIMIT, time::sleep(ms(millis))).await.unwrap();
         assert!(start.elapsed() >= ms(millis));
         format!("{:?}", Phase::current())
     }

@@ -15,7 +15,7 @@ use phaseloop::prelude::*;
 use phaseloop::{Phase, Server};
 use tokio::sync::Barrier;
 
-use crate::common::{PATIENCE, ms, pattern};
+use crate::common::{TIME_LIMIT, ms, pattern};
 use crate::support::{Client, VERSIONS, body_of, echo, listen, post};
 
 const LARGE: usize = 8 << 20;
@@ -50,7 +50,7 @@ async fn close_ends_idle_connections() {
     assert_eq!(server.connections(), 3);
 
     // Short of the header timeout, which would end them too.
-    server.close().within(PATIENCE / 2).await.unwrap();
+    server.close().within(TIME_LIMIT / 2).await.unwrap();
     assert_eq!(Phase::current(), Some(Phase::Closing));
     assert_eq!(never_used.read(&mut [0]).await.unwrap(), 0);
     for client in kept_alive {

@@ -27,7 +27,7 @@ fn a_few_deadlines_each_get_their_own() {
 }
 
 #[test]
-fn a_crowd_gets_one_at_the_last_within_a_millisecond() {
+fn many_get_one_at_the_last_within_a_millisecond() {
     let wake_up = wake_up_for(&[0, 200, 400, 600, 5000]);
     assert!(Duration::from_micros(590) < wake_up && wake_up < ms(1), "{wake_up:?}");
 }

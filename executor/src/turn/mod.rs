@@ -5,19 +5,29 @@
 //! turn:  pending, idle, prepare, poll, pending again (up to 8 passes), check, closing, timers
 //! ```
 
+mod alive;
+mod embed;
+pub(crate) mod span;
+mod wait;
+
 use std::cell::Cell;
-use std::time::{Duration, Instant};
+
+pub use alive::is_alive;
+use alive::{STOP_REQUESTED, has_mail, has_pending, has_work_at_hand};
+pub(crate) use embed::next_timeout;
+use span::{Span, TURN_HOOK, timed};
+pub(crate) use wait::BUSY_POLL;
 
 use crate::driver::{Wait, io, timers};
 use crate::error::contain;
-use crate::handle::{close, pending, table};
-use crate::id::{expect_loop, has_loop};
+use crate::handle::{close, pending};
+use crate::id::expect_loop;
 use crate::mailbox::{self, Mailbox, Message};
 use crate::phase::{self, Phase};
 use crate::phases::{drained, next, notify, watchers};
 use crate::task::{self, TaskId};
 use crate::waiters::Waiter;
-use crate::{flush, request, spin, yielding};
+use crate::{flush, guest, request, spin, yielding};
 
 /// libuv's limit on the pending passes that follow poll.
 const PENDING_PASSES_AFTER_POLL: usize = 8;
@@ -34,23 +44,8 @@ pub enum RunMode {
     NoWait,
 }
 
-/// A stretch of the loop's time.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Span {
-    Turn,
-    Pass,
-    Wait,
-}
-
-/// Is given a span that has just ended, and when it began.
-pub(crate) type SpanHook = fn(Span, Instant);
-
 loop_local! {
     static IS_RUNNING: Cell<bool> = Cell::new(false);
-    static STOP_REQUESTED: Cell<bool> = Cell::new(false);
-    static IS_EMBEDDED: Cell<bool> = Cell::new(false);
-    pub(crate) static TURN_HOOK: Cell<Option<fn()>> = Cell::new(None);
-    pub(crate) static SPAN_HOOK: Cell<Option<SpanHook>> = Cell::new(None);
 }
 
 /// Runs the loop, and says whether it is still alive.
@@ -67,8 +62,8 @@ pub(crate) fn run(mode: RunMode) -> bool {
         timers_pass();
     }
     // A host that is told of an event must be able to clear it, even on a dead loop.
-    let hosted = mode == RunMode::NoWait && IS_EMBEDDED.get();
-    while (alive || hosted) && !STOP_REQUESTED.get() {
+    let is_for_a_host = mode == RunMode::NoWait && embed::is_embedded();
+    while (alive || is_for_a_host) && !STOP_REQUESTED.get() {
         timed(Span::Turn, || turn(mode));
         TURN_HOOK.get().inspect(|hook| hook());
         alive = is_alive_after_draining();
@@ -115,15 +110,28 @@ pub(crate) fn turn_regardless() {
 /// One pass of a phase: its own entries, then those who await the phase itself, then the output that
 /// all of them held back. `entries` runs the woken tasks after each one.
 #[inline]
-fn pass(phase: Phase, entries: impl FnOnce()) {
+fn pass(phase: Phase, has_entries: bool, entries: impl FnOnce()) {
     phase::enter(Some(phase));
     timed(Span::Pass, || {
-        let awaiting = next::take(phase);
-        entries();
-        awaiting.into_iter().for_each(Waiter::wake_and_run);
+        if has_entries || next::is_awaited(phase) {
+            polling_tasks(|| {
+                let awaiting = next::take(phase);
+                entries();
+                awaiting.into_iter().for_each(Waiter::wake_and_run);
+            });
+        }
         end_pass();
     });
     phase::enter(None);
+}
+
+/// A guest's sockets and channels need tasks to be polled inside its context.
+#[inline]
+fn polling_tasks(work: impl FnOnce()) {
+    let Some(guest) = guest::get() else { return work() };
+    let mut work = Some(work);
+    guest.enter(&mut || work.take().into_iter().for_each(|work| work()));
+    yielding::defer_ready_tasks();
 }
 
 #[inline]
@@ -136,7 +144,7 @@ fn end_pass() {
 
 pub(crate) fn run_outside_any_phase() {
     if task::any_ready() {
-        timed(Span::Pass, task::run_woken);
+        timed(Span::Pass, || polling_tasks(task::run_woken));
     }
     end_pass();
 }
@@ -145,7 +153,7 @@ pub(crate) fn run_outside_any_phase() {
 fn pending_pass() {
     if has_pending() {
         let entries = pending::take();
-        pass(Phase::Pending, || {
+        pass(Phase::Pending, true, || {
             task::resume_carried_over();
             task::run_woken();
             yielding::resume_released();
@@ -157,7 +165,7 @@ fn pending_pass() {
 #[inline]
 fn watchers_pass(phase: Phase) {
     if watchers::any_started(phase) || next::is_awaited(phase) {
-        pass(phase, || watchers::tick(phase));
+        pass(phase, true, || watchers::tick(phase));
     }
 }
 
@@ -168,9 +176,10 @@ fn poll_pass(may_wait: bool) {
     } else {
         Wait::No
     };
-    let has_events = if timeout == Wait::No { look() } else { timed(Span::Wait, || wait(timeout)) };
+    let has_events = wait::wait(timeout);
     timers().refresh_clock();
-    pass(Phase::Poll, || {
+    pass(Phase::Poll, has_events || has_mail() || notify::any_sent() || task::any_ready(), || {
+        task::run_woken();
         read_mail(task::run_woken);
         notify::tick();
         while has_events && io().dispatch_one() {
@@ -182,71 +191,18 @@ fn poll_pass(may_wait: bool) {
 #[inline]
 fn closing_pass() {
     if close::any_queued() || next::is_awaited(Phase::Closing) {
-        pass(Phase::Closing, close::finish_queued);
+        pass(Phase::Closing, true, close::finish_queued);
     }
 }
 
 fn timers_pass() {
     let timers = timers();
     timers.refresh_clock();
-    pass(Phase::Timers, || {
-        timers.collect_due();
+    pass(Phase::Timers, timers.collect_due(), || {
         while timers.fire_one() {
             task::run_woken();
         }
     });
-}
-
-#[inline]
-fn timed<R>(span: Span, work: impl FnOnce() -> R) -> R {
-    let observed = SPAN_HOOK.get().map(|hook| (hook, Instant::now()));
-    let result = work();
-    observed.inspect(|(hook, began)| hook(span, *began));
-    result
-}
-
-// ---- Waiting ----
-
-/// Waits until there is something to do. True if any descriptor is ready.
-///
-/// The timers may ask to be woken short of their deadline, and a notification may come late for mail
-/// that has been read. Neither is worth a turn, so the wait goes on.
-fn wait(mut timeout: Wait) -> bool {
-    while timeout != Wait::No {
-        let jumps = timers().can_jump() && !request::any_job_out();
-        let has_events = if jumps { look() } else { spin_or_sleep(timeout) };
-        if has_events || has_mail() {
-            return has_events;
-        }
-        if jumps {
-            timers().jump();
-        }
-        timers().refresh_clock();
-        timeout = timers().next_deadline();
-    }
-    false
-}
-
-fn spin_or_sleep(timeout: Wait) -> bool {
-    let mut has_events = false;
-    let has_come = spin::spin_for_mail(|| {
-        has_events = look();
-        has_events || has_mail() || matches!(timeout, Wait::Until(at) if at <= Instant::now())
-    });
-    if !has_come {
-        has_events = if mailbox::with(Mailbox::fall_asleep) { io().wait(timeout) } else { look() };
-        mailbox::with(Mailbox::wake_up);
-    }
-    has_events
-}
-
-/// A wait of no length. With no descriptor to ask about, it is not worth the system call.
-fn look() -> bool {
-    (io().is_watching() || IS_EMBEDDED.get()) && io().wait(Wait::No)
-}
-
-fn has_mail() -> bool {
-    !mailbox::with(Mailbox::is_empty)
 }
 
 /// Acts on the messages that have arrived so far, calling `after_each` between them.
@@ -268,39 +224,6 @@ pub(crate) fn read_mail(after_each: impl Fn()) {
 }
 
 // ---- Whether to go on ----
-
-#[inline]
-fn has_pending() -> bool {
-    task::any_carried_over()
-        || yielding::any_released()
-        || pending::any()
-        || next::is_awaited(Phase::Pending)
-}
-
-fn has_work_at_hand() -> bool {
-    has_pending()
-        || task::any_ready()
-        || yielding::any_waiting()
-        || watchers::any_started(Phase::Idle)
-        || notify::any_sent()
-        || close::any_queued()
-        || next::any_awaited()
-}
-
-/// Whether anything keeps this thread's loop running.
-///
-/// That is a referenced task, an active referenced handle, a request, a pending entry, an unsent byte
-/// or an unfinished close. `inspect::snapshot` says which.
-pub fn is_alive() -> bool {
-    has_loop()
-        && (task::referenced_count() > drained::waiting_tasks()
-            || table::any_holds_the_loop()
-            || request::any_holds_the_loop()
-            || pending::any()
-            || close::any_queued()
-            || io().queued_bytes().1 > 0
-            || mailbox::with(Mailbox::has_calls))
-}
 
 /// Whether the loop is alive, once those who wait for it to drain have had their say.
 #[inline]
@@ -326,6 +249,9 @@ fn is_alive_after_draining() -> bool {
 pub fn stop() {
     expect_loop();
     STOP_REQUESTED.set(true);
+    if guest::is_running() {
+        mailbox::notify_host();
+    }
 }
 
 // ---- Between runs ----
@@ -344,7 +270,8 @@ impl Running {
             "this phaseloop loop is already running: a run cannot be nested inside one of its own \
              tasks, so await the future instead"
         );
-        mailbox::set_host_is_waiting(false);
+        guest::check_availability();
+        mailbox::wake_on_work(None);
         mailbox::with(Mailbox::wake_up);
         flush::set_in_run(true);
         Self(())
@@ -358,35 +285,18 @@ impl Drop for Running {
         flush::set_in_run(false);
         STOP_REQUESTED.set(false);
         IS_RUNNING.set(false);
-        return_to_host();
+        embed::return_to_host();
     }
 }
 
-/// From now on the loop counts as asleep between runs, so whatever would end a wait makes its
-/// descriptor readable.
+/// From now on, tells a host when the loop gains work between runs.
 pub(crate) fn embed() {
-    if !IS_EMBEDDED.replace(true) && !is_running() {
-        return_to_host();
-    }
-}
-
-fn return_to_host() {
-    mailbox::set_host_is_waiting(IS_EMBEDDED.get());
-    if IS_EMBEDDED.get() && (!mailbox::with(Mailbox::fall_asleep) || has_work_at_hand()) {
-        mailbox::notify_host();
-    }
-}
-
-/// How long a host may wait before the next run. `None` is for ever.
-pub(crate) fn next_timeout() -> Option<Duration> {
-    match if has_work_at_hand() || has_mail() { Wait::No } else { timers().next_deadline() } {
-        Wait::No => Some(Duration::ZERO),
-        Wait::Until(deadline) => Some(deadline.saturating_duration_since(Instant::now())),
-        Wait::Forever => None,
+    if !embed::IS_EMBEDDED.replace(true) && !is_running() {
+        embed::return_to_host();
     }
 }
 
 pub(crate) fn clear() {
-    IS_EMBEDDED.set(false);
+    embed::IS_EMBEDDED.set(false);
     STOP_REQUESTED.set(false);
 }

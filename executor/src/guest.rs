@@ -1,0 +1,66 @@
+//! Another runtime, the *guest*, whose tasks run on this thread in the poll phase.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+/// Is given a job, to run once.
+pub type AroundJob = Box<dyn FnOnce(&mut dyn FnMut()) + Send>;
+
+/// A runtime that the loop hosts. Those methods that run its tasks are called outside any pass.
+pub trait Guest {
+    /// Whether it can be used in the run that begins. It cannot inside another runtime of its kind.
+    fn is_available(&self) -> bool;
+    /// What gives a blocking job its context.
+    fn around_a_job(&self) -> AroundJob;
+    /// Runs `pass` where the guest's sockets and channels expect to be polled. A task that is woken
+    /// after `pass` has returned counts as having yielded.
+    fn enter(&self, pass: &mut dyn FnMut());
+    /// Inside `enter`, gives our tasks a fresh budget of the guest's. Says how many polls it is for.
+    fn renew_budget(&self) -> usize;
+    /// Charges the guest's task that is running for one operation.
+    fn spend(&self, cx: &Context<'_>) -> Poll<()>;
+    /// Runs what is ready, without waiting. Unless `is_needed`, it may skip that if it did so lately.
+    fn tick(&self, is_needed: bool);
+    /// Runs until its own wait has ended, the loop's descriptor is readable, or the loop has work: see
+    /// [`wake_on_work`](crate::driver::wake_on_work). Gives when it began to wait, if it did.
+    ///
+    /// If the loop's clock is paused, this is also what moves it, unless `any_job_out`.
+    fn wait(&self, any_job_out: bool) -> Option<Instant>;
+    /// How many tasks it has.
+    fn tasks(&self) -> usize;
+    /// Drops its tasks, waiting for none of its threads beyond `limit`. False if there was nothing to do.
+    fn drop_tasks(&self, limit: Duration) -> bool;
+}
+
+loop_local! {
+    static INSTALLED: RefCell<Option<Rc<dyn Guest>>> = RefCell::new(None);
+    /// The same, while it is available.
+    static GUEST: RefCell<Option<Rc<dyn Guest>>> = RefCell::new(None);
+    static IS_RUNNING: Cell<bool> = Cell::new(false);
+}
+
+pub(crate) fn install(guest: Option<Rc<dyn Guest>>) {
+    let _replaced = INSTALLED.replace(guest);
+    check_availability();
+}
+
+pub(crate) fn check_availability() {
+    drop(GUEST.replace(INSTALLED.with_borrow(Option::clone).filter(|guest| guest.is_available())));
+}
+
+#[inline]
+pub(crate) fn get() -> Option<Rc<dyn Guest>> {
+    GUEST.with_borrow(Option::clone)
+}
+
+/// Whether the code that asks is in one of the guest's tasks.
+#[inline]
+pub(crate) fn is_running() -> bool {
+    IS_RUNNING.get()
+}
+
+pub(crate) fn set_running(is_running: bool) {
+    IS_RUNNING.set(is_running);
+}

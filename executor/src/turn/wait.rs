@@ -1,0 +1,133 @@
+//! The poll phase's wait, which is also when a guest runs.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use super::alive::{STOP_REQUESTED, has_mail, has_work_at_hand, is_alive};
+use super::embed::is_embedded;
+use super::span::{SPAN_HOOK, Span, timed, timed_guest};
+use crate::driver::{Wait, io, timers};
+use crate::guest::{self, Guest};
+use crate::mailbox::{self, Mailbox};
+use crate::phase::{self, Phase};
+use crate::{flush, request, spin, task, yielding};
+
+loop_local! {
+    /// How long to look for events before sleeping.
+    pub(crate) static BUSY_POLL: Cell<Duration> = Cell::new(Duration::ZERO);
+}
+
+/// Waits until there is something to do, or `timeout`. True if any descriptor is ready.
+#[inline]
+pub(super) fn wait(timeout: Wait) -> bool {
+    let guest = guest::get();
+    if timeout == Wait::No {
+        guest.inspect(|guest| tick(&**guest));
+        return look();
+    }
+    timed(Span::Wait, || wait_for_work(timeout, guest.as_deref()))
+}
+
+/// The timers may ask to be woken short of their deadline, and a notification may come late for mail
+/// that has been read. Neither is worth a turn, so the wait goes on.
+fn wait_for_work(mut timeout: Wait, guest: Option<&dyn Guest>) -> bool {
+    // A guest hears only of events that are new, so there must be none to start with.
+    if let Some(guest) = guest.filter(|_| io().wait(Wait::No)) {
+        tick(guest);
+        return true;
+    }
+    if let Some(has_events) = spin(timeout, guest) {
+        return has_events;
+    }
+    while timeout != Wait::No {
+        let has_events = guest.map_or_else(|| sleep(timeout), |guest| sleep_in(guest, timeout));
+        if has_events || has_mail() || guest.is_some_and(has_ended_the_wait) {
+            return has_events;
+        }
+        timers().refresh_clock();
+        timeout = timers().next_deadline();
+    }
+    false
+}
+
+/// A wait of no length. With no descriptor to ask about, it is not worth the system call.
+fn look() -> bool {
+    (io().is_watching() || is_embedded()) && io().wait(Wait::No)
+}
+
+/// If anything came, whether any descriptor is ready.
+fn spin(timeout: Wait, guest: Option<&dyn Guest>) -> Option<bool> {
+    let mut has_events = false;
+    let mut has_come = || {
+        guest.inspect(|guest| tick(*guest));
+        has_events = look();
+        let is_due = matches!(timeout, Wait::Until(at) if at <= Instant::now());
+        has_events || is_due || has_mail() || guest.is_some_and(has_ended_the_wait)
+    };
+    let has_come = match BUSY_POLL.get() {
+        Duration::ZERO => {
+            spin::expects_mail() && !timers().can_jump() && spin::spin_for_mail(has_come)
+        }
+        _ if timers().can_jump() => false,
+        limit => {
+            let started = Instant::now();
+            std::iter::from_fn(|| (started.elapsed() < limit).then(&mut has_come)).any(|it| it)
+        }
+    };
+    has_come.then_some(has_events)
+}
+
+fn sleep(timeout: Wait) -> bool {
+    if timers().can_jump() && !request::any_job_out() {
+        let has_events = look();
+        (!has_events && !has_mail()).then(|| timers().jump());
+        return has_events;
+    }
+    asleep(|| io().wait(timeout)).unwrap_or_else(look)
+}
+
+/// Does `wait` where mail will end it, unless there is some already.
+fn asleep<R>(wait: impl FnOnce() -> R) -> Option<R> {
+    let result = mailbox::with(Mailbox::fall_asleep).then(wait);
+    mailbox::with(Mailbox::wake_up);
+    result
+}
+
+// ---- With a guest ----
+
+fn sleep_in(guest: &dyn Guest, timeout: Wait) -> bool {
+    if io().set_alarm(timeout) {
+        asleep(|| run(guest, || guest.wait(request::any_job_out())));
+        mailbox::wake_on_work(None);
+    }
+    io().wait(Wait::No)
+}
+
+fn tick(guest: &dyn Guest) {
+    run(guest, || {
+        guest.tick(guest.tasks() > 0 || yielding::any_released());
+        None
+    });
+}
+
+fn run(guest: &dyn Guest, work: impl FnOnce() -> Option<Instant>) {
+    struct Restore;
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            guest::set_running(false);
+            phase::switch_to(None);
+        }
+    }
+    let _restore = Restore;
+    phase::switch_to(Some(Phase::Poll));
+    guest::set_running(true);
+    task::BUDGET.set(0);
+    timed_guest(guest.tasks() > 0, work);
+}
+
+/// Whether the guest's tasks have done something that needs a turn. So does timing them, since a wait
+/// is counted only when it ends.
+fn has_ended_the_wait(guest: &dyn Guest) -> bool {
+    let is_timed = SPAN_HOOK.get().is_some() && guest.tasks() > 0;
+    has_work_at_hand() || flush::any_held() || STOP_REQUESTED.get() || !is_alive() || is_timed
+}

@@ -1,0 +1,122 @@
+//! Keeping tokio's clock in step with ours, while that is paused.
+//!
+//! Only tokio knows its next deadline, and it jumps there when it would wait. So a sleep of its own
+//! stands for our next deadline, and we follow wherever it goes. Its timers are rounded to a
+//! millisecond, so we make the last stretch ourselves.
+
+use std::cell::Cell;
+use std::sync::mpsc;
+use std::task::{Context, Waker};
+use std::time::Duration;
+
+use phaseloop_timers::{Instant, is_paused, next_deadline, pause_at};
+use tokio::time as theirs;
+
+const RESOLUTION: Duration = Duration::from_millis(1);
+
+#[derive(Default)]
+pub(super) struct Clocks {
+    /// One moment on both, while they are paused together.
+    origin: Cell<Option<(Instant, theirs::Instant)>>,
+    /// Whether both sides have run out of work since either last ran.
+    is_idle: Cell<bool>,
+    /// Keeps a blocking job of tokio's running, which stops its clock from jumping.
+    brake: Cell<Option<mpsc::Sender<()>>>,
+}
+
+/// What a wait should do next.
+pub(super) enum Step {
+    /// Wait, for no longer than this on tokio's clock.
+    Wait(Option<Duration>),
+    /// Let tokio's tasks run out first. What they write may be for us.
+    Settle,
+    /// Time has moved, so fire tokio's timers.
+    Moved,
+}
+
+impl Clocks {
+    #[inline]
+    pub(super) fn keep_in_step(&self) {
+        if is_paused() || self.origin.get().is_some() {
+            self.bring_together();
+        }
+    }
+
+    #[cold]
+    fn bring_together(&self) {
+        match (is_paused(), self.origin.get()) {
+            (false, _) => {
+                self.origin.set(None);
+                theirs_is_paused().then(theirs::resume);
+            }
+            (true, None) => {
+                (!theirs_is_paused()).then(theirs::pause);
+                self.origin.set(Some((Instant::now(), theirs::Instant::now())));
+            }
+            (true, Some((our_origin, their_origin))) => {
+                let following = our_origin + their_origin.elapsed();
+                let lead = Instant::now() - following;
+                if lead.is_zero() {
+                    pause_at(following);
+                } else if theirs_is_paused() {
+                    // The first poll moves the clock, and the rest only yields.
+                    let advance = std::pin::pin!(theirs::advance(lead));
+                    let _ = advance.poll(&mut Context::from_waker(Waker::noop()));
+                }
+            }
+        }
+    }
+
+    pub(super) fn next_step(&self, any_job_out: bool) -> Step {
+        let theirs_is_paused = theirs_is_paused();
+        if any_job_out && theirs_is_paused {
+            self.brake.set(self.brake.take().or_else(|| Some(hold_a_thread())));
+            return Step::Wait(None);
+        }
+        self.brake.take();
+        if !theirs_is_paused && !is_paused() {
+            return Step::Wait(None);
+        } else if !self.is_idle.take() {
+            return Step::Settle;
+        }
+        match next_deadline().filter(|_| is_paused()).map(|deadline| deadline - Instant::now()) {
+            Some(left) if left <= 2 * RESOLUTION => {
+                pause_at(Instant::now() + left.min(RESOLUTION));
+                self.keep_in_step();
+                Step::Moved
+            }
+            left => Step::Wait(left.map(|left| left - 2 * RESOLUTION)),
+        }
+    }
+
+    pub(super) fn note_activity(&self) {
+        self.is_idle.set(false);
+    }
+
+    pub(super) fn note_idleness(&self) {
+        self.is_idle.set(true);
+    }
+
+    /// The runtime is going.
+    pub(super) fn forget(&self) {
+        self.origin.set(None);
+        self.brake.take();
+    }
+}
+
+/// tokio has no way to ask.
+fn theirs_is_paused() -> bool {
+    let before = theirs::Instant::now();
+    // A coarse clock can give the same reading twice.
+    before.elapsed().is_zero() && {
+        let real = std::time::Instant::now();
+        while real.elapsed().is_zero() {}
+        before.elapsed().is_zero()
+    }
+}
+
+fn hold_a_thread() -> mpsc::Sender<()> {
+    let (brake, released) = mpsc::channel();
+    tokio::task::spawn_blocking(move || released.recv());
+    brake
+}

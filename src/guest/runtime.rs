@@ -1,0 +1,191 @@
+//! One tokio runtime, with its context entered and our poller registered.
+//!
+//! # Invariants
+//!
+//! - The context guard borrows nothing in fact: it owns the handle that it will restore.
+//! - The poller's descriptor stays open for as long as a [`Runtime`] exists.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::io;
+use std::mem::{self, ManuallyDrop};
+use std::os::fd::RawFd;
+use std::pin::pin;
+use std::sync::{Arc, Condvar, Mutex};
+use std::task::{Poll, Waker};
+use std::time::{Duration, Instant};
+
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+use tokio::runtime::{Builder, EnterGuard, Handle, Id, LocalOptions, LocalRuntime, RuntimeMetrics};
+
+use crate::threads::ThreadSettings;
+
+/// How long a shutdown holds up the loop, before it leaves the waiting for its threads to a job.
+const LONGEST_SHUTDOWN: Duration = Duration::from_secs(1);
+
+/// How long [`Runtime::run`] goes on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Until {
+    /// Some tasks have run, and the sockets and timers have been looked at.
+    OneRound,
+    /// It is about to wait.
+    Idle,
+    /// It has waited, for no longer than this.
+    Woken(Option<Duration>),
+}
+
+pub(super) struct Runtime(ManuallyDrop<Parts>);
+
+struct Parts {
+    poller: AsyncFd<RawFd>,
+    context: EnterGuard<'static>,
+    metrics: RuntimeMetrics,
+    runtime: LocalRuntime,
+    /// How many blocking threads it has.
+    threads: Arc<(Mutex<usize>, Condvar)>,
+}
+
+thread_local! {
+    /// Contexts are left in the reverse order of entering. So that of a runtime which is dropped inside
+    /// another's has to wait here.
+    static LEFT_ENTERED: ManuallyDrop<Cell<Option<(Id, EnterGuard<'static>)>>> =
+        const { ManuallyDrop::new(Cell::new(None)) };
+    /// tokio's hooks must be `Send`, so they find the run here.
+    static RUN: ManuallyDrop<Cell<Option<(Until, Waker)>>> = const { ManuallyDrop::new(Cell::new(None)) };
+    static IDLE_SINCE: Cell<Option<Instant>> = const { Cell::new(None) };
+}
+
+impl Runtime {
+    pub(super) fn new(poller: RawFd, settings: &ThreadSettings) -> io::Result<Self> {
+        let mut builder = Builder::new_current_thread();
+        builder.enable_all().max_blocking_threads(settings.blocking);
+        builder.on_thread_park(before_waiting).on_thread_unpark(|| end_run_if(|_| true));
+        settings.name.clone().map(|name| builder.thread_name_fn(move || name()));
+        settings.stack_size.map(|size| builder.thread_stack_size(size));
+
+        let threads = Arc::new((Mutex::new(0), Condvar::new()));
+        let [starting, stopping] = [(); 2].map(|()| (settings.clone(), threads.clone()));
+        builder.on_thread_start(move || {
+            *starting.1.0.lock().expect("no panic while counting") += 1;
+            starting.0.thread_has_started();
+        });
+        builder.on_thread_stop(move || {
+            stopping.0.thread_will_stop();
+            *stopping.1.0.lock().expect("no panic while counting") -= 1;
+            stopping.1.1.notify_all();
+        });
+
+        let runtime = builder.build_local(LocalOptions::default())?;
+        // SAFETY: by the invariants.
+        let (context, poller) = unsafe {
+            let context = mem::transmute::<EnterGuard<'_>, EnterGuard<'static>>(runtime.enter());
+            (context, AsyncFd::register_with_interest(poller, Interest::READABLE)?)
+        };
+        let metrics = runtime.metrics();
+        Ok(Self(ManuallyDrop::new(Parts { poller, context, metrics, runtime, threads })))
+    }
+
+    /// False inside another runtime, and once the thread has destroyed tokio's thread-locals.
+    pub(super) fn is_current(&self) -> bool {
+        Handle::try_current().is_ok_and(|current| current.id() == self.0.runtime.handle().id())
+    }
+
+    pub(super) fn handle(&self) -> Handle {
+        self.0.runtime.handle().clone()
+    }
+
+    pub(super) fn tasks(&self) -> usize {
+        self.0.metrics.num_alive_tasks()
+    }
+
+    /// Runs `work` as tokio runs a task, and none of tokio's tasks.
+    pub(super) fn enter(&self, work: impl FnOnce()) {
+        self.0.runtime.block_on(async { work() });
+    }
+
+    /// Runs tokio's tasks. It ends early if our poller turns readable, or the waker that `listen` is
+    /// given is woken. Gives when it began to wait, if it did.
+    pub(super) fn run(&self, until: Until, listen: impl FnOnce(&Waker)) -> Option<Instant> {
+        let limit = if let Until::Woken(limit) = until { limit } else { None };
+        let (mut limit, mut listen) = (pin!(limit.map(tokio::time::sleep)), Some(listen));
+        IDLE_SINCE.set(None);
+        self.0.runtime.block_on(poll_fn(|cx| {
+            let Some(listen) = listen.take() else { return Poll::Ready(()) };
+            listen(cx.waker());
+            if until == Until::OneRound {
+                cx.waker().wake_by_ref();
+                return Poll::Pending;
+            }
+            // The caller has just emptied the poller, so what tokio remembers of it is out of date.
+            while let Poll::Ready(Ok(mut readiness)) = self.0.poller.poll_read_ready(cx) {
+                readiness.clear_ready();
+            }
+            RUN.with(|run| run.set(Some((until, cx.waker().clone()))));
+            limit.as_mut().as_pin_mut().map_or(Poll::Pending, |limit| limit.poll(cx))
+        }));
+        RUN.with(|run| run.take());
+        IDLE_SINCE.get()
+    }
+
+    /// Whether the last run got as far as running out of work.
+    pub(super) fn was_idle(&self) -> bool {
+        IDLE_SINCE.get().is_some()
+    }
+
+    /// Drops the tasks, and has teardown wait for the blocking jobs. It must be current.
+    pub(super) fn shut_down(self, limit: Duration) {
+        // SAFETY: `self` is neither dropped nor used again.
+        let Parts { poller, context, runtime, threads, .. } =
+            unsafe { ManuallyDrop::take(&mut ManuallyDrop::new(self).0) };
+        drop((poller, context));
+        runtime.shutdown_timeout(limit.min(LONGEST_SHUTDOWN));
+        if threads.0.lock().is_ok_and(|count| *count > 0) {
+            let any_left = |count: &mut usize| *count > 0;
+            crate::spawn_blocking(move || {
+                threads.0.lock().is_ok_and(|count| threads.1.wait_while(count, any_left).is_ok())
+            });
+        }
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        let is_current = self.is_current();
+        // With tokio's thread-locals gone nothing of it can be dropped, and the thread is ending.
+        if !Handle::try_current().is_err_and(|error| error.is_thread_local_destroyed()) {
+            // SAFETY: it is not used again.
+            let Parts { poller, context, runtime, .. } = unsafe { ManuallyDrop::take(&mut self.0) };
+            drop(poller);
+            if is_current {
+                drop(context);
+            } else {
+                let id = runtime.handle().id();
+                mem::forget(LEFT_ENTERED.with(|left| left.replace(Some((id, context)))));
+            }
+            runtime.shutdown_background();
+        }
+    }
+}
+
+/// Whether no runtime's context is entered on this thread.
+pub(super) fn is_thread_free() -> bool {
+    let current = Handle::try_current().ok().map(|current| current.id());
+    LEFT_ENTERED.with(|left| left.set(left.take().filter(|(id, _)| Some(*id) != current)));
+    Handle::try_current().is_err_and(|error| error.is_missing_context())
+}
+
+fn before_waiting() {
+    IDLE_SINCE.set(Some(Instant::now()));
+    // One of tokio's tasks may have stopped the last thing that kept the loop alive.
+    end_run_if(|until| until == Until::Idle || !crate::is_alive());
+}
+
+/// A thread that uses the runtime's `Handle` finds no run here.
+fn end_run_if(should_end: impl FnOnce(Until) -> bool) {
+    match RUN.with(|run| run.take()) {
+        Some((until, waker)) if should_end(until) => waker.wake(),
+        run => RUN.with(|slot| slot.set(run)),
+    }
+}

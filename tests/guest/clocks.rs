@@ -1,0 +1,81 @@
+//! The paused clock, with two sets of timers.
+
+use std::time::Duration;
+
+use phaseloop::time::{self, Instant, sleep, timeout};
+use phaseloop::{prelude::*, spawn, spawn_blocking};
+
+use crate::common::{Log, connection, ms};
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+#[phaseloop::test(start_paused = true)]
+async fn both_clocks_jump_together_and_timers_fire_in_order() {
+    let (log, ours, theirs) = (Log::default(), Instant::now(), tokio::time::Instant::now());
+    let mut tasks = Vec::new();
+    for millis in [3_600_000, 10, 9, 11, 1, 500, 501] {
+        let log = log.clone();
+        tasks.push(spawn(async move {
+            if millis % 2 == 0 {
+                sleep(ms(millis)).await
+            } else {
+                tokio::time::sleep(ms(millis)).await
+            }
+            // tokio rounds a deadline up to its own next millisecond.
+            assert!((ms(millis)..=ms(millis + millis % 2)).contains(&ours.elapsed()));
+            assert_eq!(ours.elapsed(), theirs.elapsed());
+            log.push(millis);
+        }));
+    }
+    for task in tasks {
+        task.await.unwrap();
+    }
+    assert_eq!(log.take(), ["1", "9", "10", "11", "500", "501", "3600000"]);
+}
+
+#[phaseloop::test(start_paused = true)]
+async fn our_deadlines_stay_exact() {
+    for nanos in [1, 999_999, 1_000_001, 2_500_000, 86_400_000_000_123] {
+        let (started, duration) = (Instant::now(), Duration::from_nanos(nanos));
+        sleep(duration).await;
+        assert_eq!(started.elapsed(), duration);
+    }
+}
+
+#[phaseloop::test(start_paused)]
+async fn either_advance_moves_both() {
+    let (ours, theirs) = (Instant::now(), tokio::time::Instant::now());
+    time::advance(HOUR).await;
+    assert_eq!((ours.elapsed(), theirs.elapsed()), (HOUR, HOUR));
+    tokio::time::advance(HOUR).await;
+    assert_eq!((ours.elapsed(), theirs.elapsed()), (2 * HOUR, 2 * HOUR));
+}
+
+#[phaseloop::test(start_paused)]
+async fn neither_jumps_past_a_job_of_either_pool_or_bytes_on_their_way() {
+    let job = || std::thread::sleep(ms(20));
+    tokio::time::timeout(ms(1), spawn_blocking(job)).await.unwrap().unwrap();
+    timeout(HOUR, tokio::task::spawn_blocking(job)).await.unwrap().unwrap();
+
+    let (mut stream, peer) = connection();
+    tokio::spawn(async move { std::io::Write::write_all(&mut &peer, &[7]) });
+    assert_eq!(timeout(HOUR, stream.read_u8()).await.unwrap().unwrap(), 7);
+}
+
+#[phaseloop::test]
+async fn tokios_own_pause_works_as_it_does_in_tokio() {
+    let ours = Instant::now();
+    tokio::time::pause();
+    tokio::time::sleep(HOUR).await;
+    assert!(ours.elapsed() < HOUR);
+}
+
+#[phaseloop::test(start_paused)]
+async fn resuming_ours_resumes_tokios() {
+    sleep(HOUR).await;
+    time::resume();
+    sleep(ms(1)).await;
+    let started = std::time::Instant::now();
+    tokio::time::sleep(ms(20)).await;
+    assert!(started.elapsed() >= ms(20));
+}

@@ -1,0 +1,10 @@
+//! tokio as a guest.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod clocks;
+mod contexts;
+mod fairness;
+mod mixing;
+mod teardown;

@@ -1,0 +1,62 @@
+//! tokio's tasks run on through teardown, and are then dropped.
+
+use std::future::pending;
+use std::sync::{Arc, Mutex};
+
+use phaseloop::{Remote, on_close};
+use tokio::sync::{mpsc, oneshot};
+
+use crate::common::{Log, ms, on_drop};
+
+#[test]
+fn a_body_can_use_tokios_tasks_and_they_are_dropped_after_it() {
+    let log = Log::default();
+    log.hooked().block_on(async {
+        let (requests, mut incoming) = mpsc::channel::<oneshot::Sender<&str>>(1);
+        let [pools, bodys] = [log.clone(), log.clone()];
+        tokio::task::spawn_local(async move {
+            let _dropped = on_drop(|| pools.push("task dropped"));
+            let reply = incoming.recv().await.unwrap();
+            tokio::time::sleep(ms(5)).await;
+            reply.send("pool closed").unwrap();
+            pending::<()>().await;
+        });
+        let _pool = on_close(requests, async move |requests| {
+            let (reply, closed) = oneshot::channel();
+            requests.send(reply).await.unwrap();
+            bodys.push(closed.await.unwrap());
+            Ok(())
+        });
+    });
+    assert_eq!(log.take(), ["pool closed", "task dropped"]);
+}
+
+#[test]
+fn the_closes_that_dropping_them_starts_are_finished_and_can_still_use_tokio() {
+    let log = Log::default();
+    log.hooked().block_on(async {
+        let guard = on_close(log.clone(), async |log| {
+            tokio::spawn(tokio::time::sleep(ms(5))).await?;
+            log.push("body ran");
+            Ok(())
+        });
+        tokio::task::spawn_local(async move { (pending::<()>().await, guard) });
+    });
+    assert_eq!(log.take(), ["body ran"]);
+}
+
+#[test]
+fn tokios_blocking_jobs_are_waited_for_even_if_they_need_the_loop() {
+    let finished = Arc::new(Mutex::new(false));
+    let flag = finished.clone();
+    phaseloop::block_on(async {
+        let (started, has_started) = oneshot::channel();
+        tokio::task::spawn_blocking(move || {
+            started.send(()).unwrap();
+            std::thread::sleep(ms(50));
+            Remote::current().block_on(async { *flag.lock().unwrap() = true });
+        });
+        has_started.await.unwrap();
+    });
+    assert!(*finished.lock().unwrap());
+}
