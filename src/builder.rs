@@ -50,6 +50,8 @@ pub struct Builder {
     busy_poll: Duration,
     #[cfg(feature = "tokio")]
     hosts_tokio: bool,
+    local_flavor: bool,
+    park_hooks: [Option<Rc<dyn Fn()>>; 2],
     start_paused: bool,
 }
 
@@ -64,6 +66,8 @@ impl Default for Builder {
             busy_poll: Duration::ZERO,
             #[cfg(feature = "tokio")]
             hosts_tokio: true,
+            local_flavor: false,
+            park_hooks: [None, None],
             start_paused: false,
         }
     }
@@ -151,6 +155,19 @@ impl Builder {
         self
     }
 
+    /// Calls `hook` whenever the loop has run out of work and is about to wait. If the hook gives it
+    /// some, it does not.
+    pub fn on_thread_park(mut self, hook: impl Fn() + 'static) -> Self {
+        self.park_hooks[0] = Some(Rc::new(hook));
+        self
+    }
+
+    /// Calls `hook` when that wait is over.
+    pub fn on_thread_unpark(mut self, hook: impl Fn() + 'static) -> Self {
+        self.park_hooks[1] = Some(Rc::new(hook));
+        self
+    }
+
     /// Has the loop look for events for this long before it sleeps. That takes the kernel's wake-up out
     /// of a round trip, and takes a whole core while events come at least this often. It is off by
     /// default.
@@ -163,6 +180,13 @@ impl Builder {
     #[cfg(feature = "tokio")]
     pub fn host_tokio(mut self, host: bool) -> Self {
         self.hosts_tokio = host;
+        self
+    }
+
+    /// Makes a hosted tokio a `LocalRuntime`, in which tokio's `spawn_local` needs no `LocalSet`. The
+    /// attributes' `flavor = "local"` calls this.
+    pub fn local_flavor(mut self, on: bool) -> Self {
+        self.local_flavor = on;
         self
     }
 
@@ -196,7 +220,8 @@ impl Builder {
         let timers = TimerDriver::install();
         let (token, threads_gone) = mpsc::channel();
         #[cfg(feature = "tokio")]
-        let guest = if self.hosts_tokio { Tokio::host(&io, &threads)? } else { None };
+        let guest =
+            if self.hosts_tokio { Tokio::host(&io, &threads, self.local_flavor)? } else { None };
         let executor = Executor::new(Config {
             timers: timers.timers(),
             io: io.io(),
@@ -208,6 +233,7 @@ impl Builder {
             lookup_threads: threads.lookups,
             threads: threads.for_the_pool(token),
             busy_poll: self.busy_poll,
+            park_hooks: self.park_hooks,
             #[cfg(feature = "tokio")]
             guest: guest.clone().map(|guest| guest as _),
             #[cfg(not(feature = "tokio"))]

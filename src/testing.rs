@@ -32,6 +32,11 @@ impl Test {
         Self { builder: self.builder.start_paused(paused), ..self }
     }
 
+    /// [`Builder::local_flavor`].
+    pub fn local_flavor(self, on: bool) -> Self {
+        Self { builder: self.builder.local_flavor(on), ..self }
+    }
+
     /// Whether the test fails if a handle is still open when it ends.
     pub fn leak_check(self, leak_check: bool) -> Self {
         Self { leak_check, ..self }

@@ -143,14 +143,17 @@ pub fn copy_error(error: &io::Error) -> io::Error {
     }
 }
 
-pub(crate) fn panic_message(payload: &Panic) -> &str {
+pub(crate) fn panic_message(payload: &Panic) -> Option<&str> {
     let literal = payload.downcast_ref::<&str>().copied();
     let formatted = || payload.downcast_ref::<String>().map(String::as_str);
-    literal.or_else(formatted).unwrap_or("(not a string)")
+    literal.or_else(formatted)
 }
 
 pub(crate) fn panic_to_error(payload: Panic) -> io::Error {
-    let error = io::Error::other(format!("panicked: {}", panic_message(&payload)));
+    let error = io::Error::other(format!(
+        "panicked: {}",
+        panic_message(&payload).unwrap_or("(not a string)")
+    ));
     contain(|| drop(payload));
     error
 }

@@ -37,6 +37,8 @@ pub struct Config {
     pub threads: Threads,
     /// How long the poll phase looks for events before it sleeps.
     pub busy_poll: Duration,
+    /// What to call before a wait, and after it.
+    pub park_hooks: [Option<Rc<dyn Fn()>>; 2],
     /// The runtime to host.
     pub guest: Option<Rc<dyn Guest>>,
 }
@@ -86,7 +88,7 @@ impl Executor {
             &config.threads,
         );
         guest::install(config.guest);
-        turn::BUSY_POLL.set(config.busy_poll);
+        turn::wait::configure(config.busy_poll, config.park_hooks);
         error::set_hook(Some(config.error_hook));
         driver::install(Some((config.timers, config.io)));
         Ok(Self {

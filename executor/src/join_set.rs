@@ -9,6 +9,7 @@ use std::{fmt, mem, panic};
 
 use crate::handle::JoinHandle;
 use crate::id::HandleId;
+use crate::remote::{Remote, RemoteJoinHandle, end_likewise};
 use crate::spawn::{spawn, spawn_blocking};
 use crate::sync::unpoisoned;
 use crate::task::{AbortHandle, JoinError};
@@ -81,6 +82,23 @@ impl<T: 'static> JoinSet<T> {
     #[track_caller]
     pub fn spawn_local(&mut self, future: impl Future<Output = T> + 'static) -> AbortHandle {
         self.spawn(future)
+    }
+
+    /// Spawns a task on the loop of `remote`. One of this thread's stands for it in the set.
+    #[track_caller]
+    pub fn spawn_on(
+        &mut self,
+        future: impl Future<Output = T> + Send + 'static,
+        remote: &Remote,
+    ) -> AbortHandle
+    where
+        T: Send,
+    {
+        if *remote == Remote::current() {
+            self.spawn(future)
+        } else {
+            self.spawn(follow(remote.spawn(future)))
+        }
     }
 
     /// Runs a job in the set, with [`spawn_blocking`].
@@ -179,6 +197,21 @@ impl<T: 'static> JoinSet<T> {
     pub async fn shutdown(&mut self) {
         self.abort_all();
         while self.join_next().await.is_some() {}
+    }
+}
+
+/// Ends as `task` does, and cancels it if it is dropped.
+fn follow<T>(task: RemoteJoinHandle<T>) -> impl Future<Output = T> {
+    struct AbortOnDrop<T>(RemoteJoinHandle<T>);
+    impl<T> Drop for AbortOnDrop<T> {
+        fn drop(&mut self) {
+            self.0.abort();
+        }
+    }
+    let mut task = AbortOnDrop(task);
+    async move {
+        let task = &mut task;
+        end_likewise((&mut task.0).await).await
     }
 }
 

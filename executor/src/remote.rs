@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, Location, catch_unwind, resume_unwind};
 use std::pin::Pin;
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, ready};
 
 use futures_channel::oneshot;
@@ -13,8 +14,9 @@ use pin_project_lite::pin_project;
 use crate::error::{LoopErrorKind, Panic, Reporter, panic_to_error};
 use crate::handle::JoinHandle;
 use crate::id::{Key, NO_LOOP, Site, Unreachable, has_loop};
+use crate::mailbox::Message;
 use crate::spawn::spawn_blocking;
-use crate::task::{JoinError, Role};
+use crate::task::{AbortHandle, JoinError, Role, Task};
 use crate::{executor, scoped};
 
 /// A way to spawn on a loop from any thread.
@@ -61,6 +63,11 @@ impl Remote {
         home.map(|home| Self { home }).ok_or(TryCurrentError(()))
     }
 
+    /// A number that no other loop of this process has.
+    pub fn id(&self) -> u64 {
+        self.home.0 >> crate::mailbox::SLOT_BITS
+    }
+
     /// Has [`current`](Self::current) give this on the calling thread, whenever that has no loop.
     pub fn make_current(&self) {
         CURRENT.set(Some(self.home));
@@ -87,14 +94,17 @@ impl Remote {
     {
         let (home, site) = (self.home, Location::caller());
         let (sender, receiver) = oneshot::channel();
+        let task = Arc::new(OnceLock::new());
+        let spawned = task.clone();
         home.on_loop(move |_| {
-            JoinHandle::spawn(Role::Spawned, site, async move {
+            let task = JoinHandle::spawn(Role::Spawned, site, async move {
                 let result = CatchPanic { future: async { make().await } }.await;
                 let reporter = Reporter::new(LoopErrorKind::Panic, "task", site);
                 drop(sender.send(result.map_err(|panic| Untaken(Some(panic), reporter))));
             });
+            spawned.get_or_init(|| task.abort_handle());
         });
-        RemoteJoinHandle(receiver)
+        RemoteJoinHandle { result: receiver, home, task }
     }
 
     /// [`spawn_blocking`], from any thread.
@@ -103,14 +113,7 @@ impl Remote {
         &self,
         job: impl FnOnce() -> T + Send + 'static,
     ) -> RemoteJoinHandle<T> {
-        self.spawn_with(async || {
-            match spawn_blocking(job).await.map_err(JoinError::try_into_panic) {
-                Ok(output) => output,
-                Err(Ok(payload)) => resume_unwind(payload),
-                // Only teardown cancels the job, and it cancels this task too.
-                Err(Err(_)) => std::future::pending().await,
-            }
-        })
+        self.spawn_with(async || end_likewise(spawn_blocking(job).await).await)
     }
 
     /// Blocks this thread until `future` is ready. The future runs on the loop, where handles work, so
@@ -135,6 +138,16 @@ impl Remote {
     }
 }
 
+/// Ends the current task as another has ended.
+pub(crate) async fn end_likewise<T>(result: Result<T, JoinError>) -> T {
+    match result.map_err(JoinError::try_into_panic) {
+        Ok(output) => return output,
+        Err(Ok(payload)) => resume_unwind(payload),
+        Err(Err(_)) => Task::current().into_iter().for_each(|task| task.cancel()),
+    }
+    std::future::pending().await
+}
+
 /// The output of a task that a [`Remote`] spawned. Any executor, on any thread, can await it.
 ///
 /// If the loop goes before the task has finished, the error says that it was cancelled.
@@ -143,7 +156,21 @@ impl Remote {
 ///
 /// Dropping this detaches the task, which runs on.
 #[derive(Debug)]
-pub struct RemoteJoinHandle<T>(oneshot::Receiver<Result<T, Untaken>>);
+pub struct RemoteJoinHandle<T> {
+    result: oneshot::Receiver<Result<T, Untaken>>,
+    home: Key,
+    task: Arc<OnceLock<AbortHandle>>,
+}
+
+impl<T> RemoteJoinHandle<T> {
+    /// Cancels the task. One that has ended keeps its output.
+    pub fn abort(&self) {
+        let task = self.task.clone();
+        let abort = move || _ = task.get().inspect(|task| task.abort());
+        // By mail even on the loop's thread, since the spawn may still be on its way.
+        self.home.post(Message::Call(Box::new(abort)));
+    }
+}
 
 /// A panic on its way to the handle. If it is dropped instead, it is that of a detached task.
 #[derive(Debug)]
@@ -161,7 +188,7 @@ impl<T> Future for RemoteJoinHandle<T> {
     type Output = Result<T, JoinError>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        Poll::Ready(match ready!(Pin::new(&mut self.0).poll(cx)) {
+        Poll::Ready(match ready!(Pin::new(&mut self.result).poll(cx)) {
             Ok(Ok(output)) => Ok(output),
             Ok(Err(mut untaken)) => Err(JoinError::new(untaken.0.take())),
             Err(oneshot::Canceled) => Err(JoinError::new(None)),

@@ -145,14 +145,14 @@ impl<T: AsRawFd> AsyncFd<T> {
         self.handle.local().last_tick.get()
     }
 
-    /// Calls `operation` now. If that gives `WouldBlock`, the descriptor no longer counts as ready for
-    /// `interest`.
+    /// Calls `operation` if the descriptor is ready for `interest`, and otherwise gives `WouldBlock`. If
+    /// `operation` gives that, it no longer counts as ready.
     pub fn try_io<R>(
         &self,
         interest: Interest,
         operation: impl FnOnce(&T) -> io::Result<R>,
     ) -> io::Result<R> {
-        self.handle.get()?.source.try_custom_io(interest, || operation(&self.inner))
+        self.handle.get()?.source.try_custom_io_if_ready(interest, || operation(&self.inner))
     }
 
     /// [`try_io`](Self::try_io), with `&mut T`.
@@ -161,7 +161,7 @@ impl<T: AsRawFd> AsyncFd<T> {
         interest: Interest,
         operation: impl FnOnce(&mut T) -> io::Result<R>,
     ) -> io::Result<R> {
-        self.handle.get()?.source.try_custom_io(interest, || operation(&mut self.inner))
+        self.handle.get()?.source.try_custom_io_if_ready(interest, || operation(&mut self.inner))
     }
 
     /// Calls `operation` until it no longer gives `WouldBlock`, waiting for `interest` in between.

@@ -92,18 +92,18 @@ impl Transfer {
         while self.stage == Stage::Copying {
             ready!(spend(cx, Cost::Check));
             if !self.unwritten.is_empty() {
-                ready!(self.poll_write(cx, writer.as_mut()))?;
-            } else if self.poll_read(cx, reader.as_mut())?.is_pending() {
+                ready!(retrying(|| self.poll_write(cx, writer.as_mut())))?;
+            } else if retrying(|| self.poll_read(cx, reader.as_mut()))?.is_pending() {
                 // More input may depend on the writer's peer getting what it holds.
                 if self.needs_flush {
-                    ready!(writer.poll_flush(cx))?;
+                    ready!(retrying(|| writer.as_mut().poll_flush(cx)))?;
                     self.needs_flush = false;
                 }
                 return Poll::Pending;
             }
         }
         if self.stage == Stage::InputEnded {
-            ready!(writer.poll_flush(cx))?;
+            ready!(retrying(|| writer.as_mut().poll_flush(cx)))?;
             self.stage = Stage::Flushed;
         }
         Poll::Ready(Ok(self.copied))
@@ -117,7 +117,7 @@ impl Transfer {
     ) -> Poll<io::Result<u64>> {
         ready!(self.poll(cx, reader, writer.as_mut()))?;
         if self.stage < Stage::ShutDown {
-            ready!(writer.poll_shutdown(cx))?;
+            ready!(retrying(|| writer.as_mut().poll_shutdown(cx)))?;
             self.stage = Stage::ShutDown;
         }
         Poll::Ready(Ok(self.copied))
@@ -158,5 +158,14 @@ impl Transfer {
             self.is_bulk = was_large;
         }
         Poll::Ready(Ok(()))
+    }
+}
+
+fn retrying(mut operation: impl FnMut() -> Poll<io::Result<()>>) -> Poll<io::Result<()>> {
+    loop {
+        match operation() {
+            Poll::Ready(Err(error)) if error.kind() == io::ErrorKind::Interrupted => {}
+            polled => return polled,
+        }
     }
 }

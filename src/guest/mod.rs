@@ -32,6 +32,7 @@ pub(crate) struct Tokio {
     runtime: RefCell<Option<Rc<Runtime>>>,
     poller: RawFd,
     threads: ThreadSettings,
+    is_local: bool,
     is_first: Cell<bool>,
     last_tick: Cell<Instant>,
     budget: Budget,
@@ -40,15 +41,20 @@ pub(crate) struct Tokio {
 
 impl Tokio {
     /// `None` inside another runtime, which tasks will then use. `io` must outlive it.
-    pub(crate) fn host(io: &IoDriver, threads: &ThreadSettings) -> io::Result<Option<Rc<Self>>> {
+    pub(crate) fn host(
+        io: &IoDriver,
+        threads: &ThreadSettings,
+        is_local: bool,
+    ) -> io::Result<Option<Rc<Self>>> {
         if !runtime::is_thread_free() {
             return Ok(None);
         }
         let poller = io.as_fd().as_raw_fd();
         Ok(Some(Rc::new(Self {
-            runtime: RefCell::new(Some(Runtime::new(poller, threads)?.into())),
+            runtime: RefCell::new(Some(Runtime::new(poller, threads, is_local)?.into())),
             poller,
             threads: threads.clone(),
+            is_local,
             is_first: Cell::new(true),
             last_tick: Cell::new(Instant::now()),
             budget: Budget::default(),
@@ -137,7 +143,8 @@ impl Guest for Tokio {
         self.clocks.forget();
         let Some(old) = self.runtime.take().and_then(Rc::into_inner) else { return false };
         old.shut_down(limit);
-        self.runtime.replace(Runtime::new(self.poller, &self.threads).ok().map(Rc::new));
+        self.runtime
+            .replace(Runtime::new(self.poller, &self.threads, self.is_local).ok().map(Rc::new));
         true
     }
 }

@@ -38,11 +38,41 @@ pub(super) enum Until {
 
 pub(super) struct Runtime(ManuallyDrop<Parts>);
 
+/// They differ in where `spawn_local` puts a task: in the `LocalSet` around it, or on the runtime.
+enum Flavor {
+    CurrentThread(tokio::runtime::Runtime),
+    Local(LocalRuntime),
+}
+
+/// The two have the same methods, and no trait for them.
+macro_rules! either {
+    ($flavor:expr, $($call:tt)+) => {
+        match $flavor {
+            Flavor::CurrentThread(runtime) => runtime.$($call)+,
+            Flavor::Local(runtime) => runtime.$($call)+,
+        }
+    };
+}
+
+impl Flavor {
+    fn handle(&self) -> &Handle {
+        either!(self, handle())
+    }
+
+    fn block_on(&self, future: impl Future<Output = ()>) {
+        either!(self, block_on(future));
+    }
+
+    fn shutdown_timeout(self, limit: Duration) {
+        either!(self, shutdown_timeout(limit));
+    }
+}
+
 struct Parts {
     poller: AsyncFd<RawFd>,
     context: EnterGuard<'static>,
     metrics: RuntimeMetrics,
-    runtime: LocalRuntime,
+    runtime: Flavor,
     /// How many blocking threads it has.
     threads: Arc<(Mutex<usize>, Condvar)>,
 }
@@ -58,7 +88,11 @@ thread_local! {
 }
 
 impl Runtime {
-    pub(super) fn new(poller: RawFd, settings: &ThreadSettings) -> io::Result<Self> {
+    pub(super) fn new(
+        poller: RawFd,
+        settings: &ThreadSettings,
+        is_local: bool,
+    ) -> io::Result<Self> {
         let mut builder = Builder::new_current_thread();
         builder.enable_all().max_blocking_threads(settings.blocking);
         builder.on_thread_park(before_waiting).on_thread_unpark(|| end_run_if(|_| true));
@@ -77,13 +111,17 @@ impl Runtime {
             stopping.1.1.notify_all();
         });
 
-        let runtime = builder.build_local(LocalOptions::default())?;
+        let runtime = match is_local {
+            true => Flavor::Local(builder.build_local(LocalOptions::default())?),
+            false => Flavor::CurrentThread(builder.build()?),
+        };
         // SAFETY: by the invariants.
         let (context, poller) = unsafe {
-            let context = mem::transmute::<EnterGuard<'_>, EnterGuard<'static>>(runtime.enter());
+            let context =
+                mem::transmute::<EnterGuard<'_>, EnterGuard<'static>>(runtime.handle().enter());
             (context, AsyncFd::register_with_interest(poller, Interest::READABLE)?)
         };
-        let metrics = runtime.metrics();
+        let metrics = runtime.handle().metrics();
         Ok(Self(ManuallyDrop::new(Parts { poller, context, metrics, runtime, threads })))
     }
 
@@ -164,7 +202,7 @@ impl Drop for Runtime {
                 let id = runtime.handle().id();
                 mem::forget(LEFT_ENTERED.with(|left| left.replace(Some((id, context)))));
             }
-            runtime.shutdown_background();
+            runtime.shutdown_timeout(Duration::ZERO);
         }
     }
 }

@@ -106,11 +106,11 @@ fn dropping_loops_with_parked_tasks_leaks_nothing() {
         };
         (0..50).for_each(|_| park_and_drop());
         let before = (open_descriptors(), heap_in_use());
-        (0..500).for_each(|_| park_and_drop());
+        (0..2000).for_each(|_| park_and_drop());
         assert_eq!(open_descriptors(), before.0);
         assert_eq!(std::rc::Rc::strong_count(&token), 1);
         let growth = heap_in_use().saturating_sub(before.1);
-        assert!(growth < 500 * 16, "the heap grew by {growth} bytes");
+        assert!(growth < 2000 * 16, "the heap grew by {growth} bytes");
     });
 }
 

@@ -11,12 +11,23 @@ use phaseloop::{Loop, Phase, Remote, RunMode, prelude::*, spawn, spawn_blocking}
 
 use crate::common::{TIME_LIMIT, connection, ms, pattern, read_all};
 
-#[phaseloop::test(flavor = "current_thread")]
+#[phaseloop::test(flavor = "local")]
 async fn tokios_tasks_run_on_this_thread_in_the_poll_phase() {
     let seen = tokio::spawn(async { (thread::current().id(), Phase::current()) });
     assert_eq!(seen.await.unwrap(), (thread::current().id(), Some(Phase::Poll)));
     let shared = Rc::new(7);
     assert_eq!(tokio::task::spawn_local(async move { *shared }).await.unwrap(), 7);
+}
+
+#[phaseloop::test(flavor = "current_thread")]
+async fn a_local_set_waits_for_what_its_tasks_spawn() {
+    let (set, count) = (tokio::task::LocalSet::new(), Rc::new(()));
+    let held = count.clone();
+    set.spawn_local(async {
+        tokio::task::spawn_local(async move { (sleep(ms(5)).await, drop(held)) });
+    });
+    set.await;
+    assert_eq!(Rc::strong_count(&count), 1);
 }
 
 #[phaseloop::test]

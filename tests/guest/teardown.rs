@@ -11,7 +11,7 @@ use crate::common::{Log, ms, on_drop};
 #[test]
 fn a_body_can_use_tokios_tasks_and_they_are_dropped_after_it() {
     let log = Log::default();
-    log.hooked().block_on(async {
+    log.hooked().local_flavor(true).block_on(async {
         let (requests, mut incoming) = mpsc::channel::<oneshot::Sender<&str>>(1);
         let [pools, bodys] = [log.clone(), log.clone()];
         tokio::task::spawn_local(async move {
@@ -34,7 +34,7 @@ fn a_body_can_use_tokios_tasks_and_they_are_dropped_after_it() {
 #[test]
 fn the_closes_that_dropping_them_starts_are_finished_and_can_still_use_tokio() {
     let log = Log::default();
-    log.hooked().block_on(async {
+    log.hooked().local_flavor(true).block_on(async {
         let guard = on_close(log.clone(), async |log| {
             tokio::spawn(tokio::time::sleep(ms(5))).await?;
             log.push("body ran");

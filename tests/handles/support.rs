@@ -10,16 +10,16 @@ use std::sync::mpsc;
 
 use futures_util::FutureExt;
 use phaseloop::io::{AsyncWriteExt, PipeWriter};
-use phaseloop::process::{Child, Command};
+use phaseloop::process::Command;
 use phaseloop::raw::{Job, JobClass};
 use phaseloop::time::timeout;
 use phaseloop::{Loop, Test, inspect, turn};
 use rustix::fs::{Mode, OFlags};
-use rustix::process::Pid;
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, OptionalActions};
 use tempfile::TempDir;
 
+pub(crate) use crate::common::pid_of;
 use crate::common::{TIME_LIMIT, ms};
 
 /// A directory that is removed when this is dropped.
@@ -147,10 +147,6 @@ pub(crate) fn sleeper() -> Command {
     let mut command = Command::new("sleep");
     command.arg("120").stdout(Stdio::null()).stderr(Stdio::null());
     command
-}
-
-pub(crate) fn pid_of(child: &Child) -> Pid {
-    Pid::from_raw(child.id().unwrap().cast_signed()).unwrap()
 }
 
 /// Writes until a pipe is full, and says how much that took.

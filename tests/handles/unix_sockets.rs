@@ -201,7 +201,7 @@ async fn a_socket_is_set_up_before_it_listens_or_connects() -> std::io::Result<(
     use phaseloop::net::{UnixSocket, UnixStream};
     let folder = tempfile::tempdir()?;
     let (path, socket) = (folder.path().join("socket"), UnixSocket::new_stream()?);
-    socket.set_permissions(std::fs::Permissions::from_mode(0o600))?;
+    socket.set_permissions(phaseloop::net::unix::Permissions::from_mode(0o600))?;
     socket.bind(&path)?;
     assert_eq!(path.metadata()?.permissions().mode() & 0o777, 0o600);
     let listener = socket.listen(8)?;

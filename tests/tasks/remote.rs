@@ -69,3 +69,35 @@ fn a_shutdown_with_a_timeout_leaves_a_stuck_job_behind() {
     event_loop.shutdown_timeout(ms(10));
     assert_eq!(release.send(()), Ok(()), "the job is still there");
 }
+
+#[phaseloop::test]
+async fn a_set_can_hold_a_task_of_another_loop_and_cancels_it() {
+    let (remote, elsewhere) = tokio::sync::oneshot::channel();
+    let (done, is_done) = tokio::sync::oneshot::channel::<()>();
+    let other = thread::spawn(|| {
+        phaseloop::block_on(async { (remote.send(Remote::current()).unwrap(), is_done.await).1 })
+    });
+    let (remote, mut set) = (elsewhere.await.unwrap(), phaseloop::task::JoinSet::new());
+    assert_ne!(remote.id(), Remote::current().id());
+    set.spawn_on(async { thread::current().id() }, &remote);
+    assert_eq!(set.join_next().await.unwrap().unwrap(), other.thread().id());
+    set.spawn_on(async move { (std::future::pending().await, done).0 }, &remote);
+    set.shutdown().await;
+    assert!(spawn_blocking(|| other.join()).await.unwrap().unwrap().is_err());
+}
+
+#[test]
+fn the_park_hooks_surround_a_wait_and_work_that_the_first_makes_is_not_slept_on() {
+    let log = crate::common::Log::default();
+    let (sender, receiver) = tokio::sync::oneshot::channel();
+    let ([before, after], sender) =
+        ([log.clone(), log.clone()], std::cell::Cell::new(Some(sender)));
+    let builder =
+        Loop::builder().on_thread_unpark(move || after.push("unpark")).on_thread_park(move || {
+            before.push("park");
+            sender.take().into_iter().for_each(|sender| sender.send(()).unwrap());
+        });
+    let event_loop = builder.build().unwrap();
+    event_loop.block_on(receiver).unwrap();
+    assert_eq!(log.take(), ["park", "unpark"]);
+}

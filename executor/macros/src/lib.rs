@@ -92,7 +92,11 @@ fn parse_options(attribute: Attribute, options: TokenStream) -> syn::Result<Vec<
             let flavor =
                 (name == "flavor").then(|| option.value()?.parse::<LitStr>()).transpose()?;
             return match flavor.map(|flavor| flavor.value()).as_deref() {
-                Some("current_thread" | "local") => Ok(()),
+                Some("current_thread") => Ok(()),
+                Some("local") => {
+                    parsed.push((Ident::new("local_flavor", name.span()), true));
+                    Ok(())
+                }
                 Some("multi_thread") | None => Err(option.error(ONE_THREAD)),
                 Some(_) => Err(option.error("unknown flavor: expected `current_thread`")),
             };

@@ -72,12 +72,13 @@ impl JoinError {
 
 impl fmt::Display for JoinError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let task = self.1.as_ref().map_or("the task".into(), |id| format!("task {id}"));
         match &self.0 {
-            Reason::Cancelled => f.write_str("the task was cancelled"),
-            Reason::Panicked(payload) => {
-                let payload = unpoisoned(payload.lock());
-                write!(f, "the task panicked: {}", panic_message(&payload))
-            }
+            Reason::Cancelled => write!(f, "{task} was cancelled"),
+            Reason::Panicked(payload) => match message_of(payload) {
+                Some(message) => write!(f, "{task} panicked with message {message:?}"),
+                None => write!(f, "{task} panicked"),
+            },
             Reason::Unreachable(cause) => cause.fmt(f),
         }
     }
@@ -85,8 +86,21 @@ impl fmt::Display for JoinError {
 
 impl fmt::Debug for JoinError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "JoinError({self})")
+        let id = self.id().serial;
+        match &self.0 {
+            Reason::Cancelled => write!(f, "JoinError::Cancelled(Id({id}))"),
+            Reason::Panicked(payload) => {
+                let message = message_of(payload).map(|message| format!("{message:?}, "));
+                write!(f, "JoinError::Panic(Id({id}), {}...)", message.unwrap_or_default())
+            }
+            Reason::Unreachable(cause) => write!(f, "JoinError::{cause:?}"),
+        }
     }
+}
+
+fn message_of(payload: &Mutex<Panic>) -> Option<String> {
+    let payload = unpoisoned(payload.lock());
+    panic_message(&payload).map(str::to_owned)
 }
 
 impl std::error::Error for JoinError {}

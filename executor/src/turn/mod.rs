@@ -8,17 +8,16 @@
 mod alive;
 mod embed;
 pub(crate) mod span;
-mod wait;
+pub(crate) mod wait;
 
 use std::cell::Cell;
 
 pub use alive::is_alive;
-use alive::{STOP_REQUESTED, has_mail, has_pending, has_work_at_hand};
+use alive::{STOP_REQUESTED, has_mail, has_pending};
 pub(crate) use embed::next_timeout;
 use span::{Span, TURN_HOOK, timed};
-pub(crate) use wait::BUSY_POLL;
 
-use crate::driver::{Wait, io, timers};
+use crate::driver::{io, timers};
 use crate::error::contain;
 use crate::handle::{close, pending};
 use crate::id::expect_loop;
@@ -171,12 +170,7 @@ fn watchers_pass(phase: Phase) {
 
 fn poll_pass(may_wait: bool) {
     yielding::release();
-    let timeout = if may_wait && !has_work_at_hand() && is_alive() {
-        timers().next_deadline()
-    } else {
-        Wait::No
-    };
-    let has_events = wait::wait(timeout);
+    let has_events = wait::wait(may_wait);
     timers().refresh_clock();
     pass(Phase::Poll, has_events || has_mail() || notify::any_sent() || task::any_ready(), || {
         task::run_woken();
@@ -297,6 +291,7 @@ pub(crate) fn embed() {
 }
 
 pub(crate) fn clear() {
+    wait::configure(Default::default(), [None, None]);
     embed::IS_EMBEDDED.set(false);
     STOP_REQUESTED.set(false);
 }

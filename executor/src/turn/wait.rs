@@ -1,6 +1,7 @@
 //! The poll phase's wait, which is also when a guest runs.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::alive::{STOP_REQUESTED, has_mail, has_work_at_hand, is_alive};
@@ -14,23 +15,45 @@ use crate::{flush, request, spin, task, yielding};
 
 loop_local! {
     /// How long to look for events before sleeping.
-    pub(crate) static BUSY_POLL: Cell<Duration> = Cell::new(Duration::ZERO);
+    static BUSY_POLL: Cell<Duration> = Cell::new(Duration::ZERO);
+    static PARK_HOOKS: RefCell<ParkHooks> = RefCell::new([None, None]);
 }
 
-/// Waits until there is something to do, or `timeout`. True if any descriptor is ready.
+/// What to call before a wait, and after it.
+type ParkHooks = [Option<Rc<dyn Fn()>>; 2];
+
+pub(crate) fn configure(busy_poll: Duration, park_hooks: ParkHooks) {
+    BUSY_POLL.set(busy_poll);
+    drop(PARK_HOOKS.replace(park_hooks));
+}
+
+/// Waits until there is something to do, if it may and there is not. True if any descriptor is ready.
 #[inline]
-pub(super) fn wait(timeout: Wait) -> bool {
-    let guest = guest::get();
-    if timeout == Wait::No {
+pub(super) fn wait(may_wait: bool) -> bool {
+    let timeout =
+        || if has_work_at_hand() || !is_alive() { Wait::No } else { timers().next_deadline() };
+    let (guest, mut limit) = (guest::get(), if may_wait { timeout() } else { Wait::No });
+    if limit == Wait::No {
         guest.inspect(|guest| tick(&**guest));
         return look();
     }
-    timed(Span::Wait, || wait_for_work(timeout, guest.as_deref()))
+    let [before, after] = PARK_HOOKS.with_borrow(Clone::clone);
+    if let Some(hook) = before {
+        hook();
+        flush::flush_now();
+        limit = if STOP_REQUESTED.get() { Wait::No } else { timeout() };
+    }
+    let has_events = timed(Span::Wait, || wait_for_work(limit, guest.as_deref()));
+    after.inspect(|hook| hook());
+    has_events
 }
 
 /// The timers may ask to be woken short of their deadline, and a notification may come late for mail
 /// that has been read. Neither is worth a turn, so the wait goes on.
 fn wait_for_work(mut timeout: Wait, guest: Option<&dyn Guest>) -> bool {
+    if timeout == Wait::No {
+        return look();
+    }
     // A guest hears only of events that are new, so there must be none to start with.
     if let Some(guest) = guest.filter(|_| io().wait(Wait::No)) {
         tick(guest);

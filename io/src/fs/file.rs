@@ -124,7 +124,7 @@ impl File {
     /// If it is 0.
     #[track_caller]
     pub fn set_max_buf_size(&mut self, limit: usize) {
-        assert!(limit > 0, "a file's buffer must hold at least one byte");
+        assert!(limit > 0, "`max_buf_size` must be greater than 0");
         self.cursor.limit = limit;
     }
 
@@ -134,7 +134,9 @@ impl File {
         let site = Location::caller();
         async move {
             let copy = self.call(Effect::None, "File::try_clone", |it| it.file.try_clone()).await?;
-            Ok(Self::adopt(site, copy, self.queue.id, self.handle.get()?.path()))
+            let mut copy = Self::adopt(site, copy, self.queue.id, self.handle.get()?.path());
+            copy.cursor.limit = self.cursor.limit;
+            Ok(copy)
         }
     }
 

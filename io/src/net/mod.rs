@@ -44,9 +44,9 @@ pub mod tcp {
 
 /// What goes with Unix sockets.
 pub mod unix {
-    pub use std::fs::Permissions;
     pub use std::os::unix::net::SocketAddr;
 
+    pub use super::unix_socket::Permissions;
     pub use super::unix_stream::UCred;
     pub use crate::pipe::fifo as pipe;
 

@@ -1,9 +1,7 @@
 //! A Unix socket that is neither listening nor connected yet.
 
-use std::fs::Permissions;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
-use std::os::unix::fs::PermissionsExt;
 use std::panic::Location;
 use std::path::Path;
 
@@ -20,6 +18,22 @@ use crate::stream::Origin;
 /// It is not a handle yet, so it needs no loop and can go to any thread.
 #[derive(Debug)]
 pub struct UnixSocket(socket2::Socket);
+
+/// The permissions of a socket's file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Permissions(u32);
+
+impl Permissions {
+    /// From chmod(2)'s bits.
+    pub fn from_mode(mode: u32) -> Self {
+        Self(mode)
+    }
+
+    /// Those bits.
+    pub fn mode(&self) -> u32 {
+        self.0
+    }
+}
 
 impl UnixSocket {
     /// A stream socket.

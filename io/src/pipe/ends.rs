@@ -92,10 +92,10 @@ impl PipeReader {
         self.input.try_read_buf(&self.pipe.handle, buf)
     }
 
-    /// Makes a read of your own. It cannot overtake buffered input, which is an error.
+    /// Makes a read of your own, if the pipe is ready. It cannot overtake buffered input, which is an error.
     pub fn try_io<R>(&self, call: impl FnOnce() -> io::Result<R>) -> io::Result<R> {
         self.input.require_empty()?;
-        self.pipe.handle.get()?.source.try_custom_io(Interest::READABLE, call)
+        self.pipe.handle.get()?.source.try_custom_io_if_ready(Interest::READABLE, call)
     }
 
     /// Waits until [`try_read`](Self::try_read) has something to give. Cancelling it loses nothing.
@@ -149,9 +149,9 @@ impl PipeWriter {
         self.pipe.try_write(slices)
     }
 
-    /// Makes a write of your own.
+    /// Makes a write of your own, if the pipe is ready.
     pub fn try_io<R>(&self, call: impl FnOnce() -> io::Result<R>) -> io::Result<R> {
-        self.pipe.handle.get()?.source.try_custom_io(Interest::WRITABLE, call)
+        self.pipe.handle.get()?.source.try_custom_io_if_ready(Interest::WRITABLE, call)
     }
 
     /// Waits until the pipe has room. Cancelling it loses nothing.

@@ -84,6 +84,10 @@ impl PipeHandle {
 
     #[track_caller]
     pub(crate) fn lend(&self) -> BorrowedFd<'_> {
+        if let Ok(pipe) = self.handle.get() {
+            let is_shut_down = pipe.can_end && pipe.link.is_open() && pipe.source.is_closed();
+            assert!(!is_shut_down, "this pipe sender has been shut down, and has no descriptor");
+        }
         self.loan.get(|| self.handle.local().source.clone())
     }
 

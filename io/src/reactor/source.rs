@@ -176,6 +176,26 @@ impl Source {
         result
     }
 
+    /// [`try_custom_io`](Self::try_custom_io), unless it is not ready, which gives `WouldBlock`.
+    pub(crate) fn try_custom_io_if_ready<T>(
+        self: &Rc<Self>,
+        interest: Interest,
+        operation: impl FnOnce() -> io::Result<T>,
+    ) -> io::Result<T> {
+        let is_possible = |direction| interest.has(direction) && self.may_be_ready(direction);
+        let is_worth_asking =
+            interest.is_exceptional() || Direction::BOTH.into_iter().any(is_possible);
+        let result = match is_worth_asking && !(self.ready_now()? & interest.answers()).is_empty() {
+            true => self.try_custom_io(interest, operation),
+            false => Err(io::ErrorKind::WouldBlock.into()),
+        };
+        // Or nothing would say when it is ready again.
+        if result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
+            self.watch(interest)?;
+        }
+        result
+    }
+
     /// Does `operation`, waiting for the descriptor as often as it would block.
     #[inline]
     pub(crate) fn poll_io<T>(
