@@ -1,5 +1,5 @@
 //! A key-value server that speaks enough of the Redis protocol for `redis-cli` and
-//! `redis-benchmark`: PING, ECHO, GET, SET, DEL, SUBSCRIBE, UNSUBSCRIBE, PUBLISH and QUIT.
+//! `redis-benchmark`: PING, ECHO, GET, SET, INCR, DEL, SUBSCRIBE, UNSUBSCRIBE, PUBLISH and QUIT.
 //!
 //! `cargo run --release --example kv_server -- 127.0.0.1:6380`
 //!

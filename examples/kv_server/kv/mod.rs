@@ -109,6 +109,10 @@ fn execute(
             store.set(&command[1], &command[2]);
             reply.status("OK");
         }
+        (Some(b"INCR"), 1) => match store.increment(&command[1]) {
+            Some(count) => reply.integer(count),
+            None => reply.error("value is not an integer or out of range"),
+        },
         (Some(b"DEL"), 1..) => reply.integer(arguments.filter(|key| store.remove(key)).count()),
         (Some(b"PUBLISH"), 2) => {
             let mut message = Reply::default();

@@ -33,6 +33,11 @@ impl Store {
         }
     }
 
+    pub(super) fn increment(&self, key: &[u8]) -> Option<usize> {
+        let before = self.get(key).map_or(Some(0), |it| str::from_utf8(&it).ok()?.parse().ok())?;
+        usize::checked_add(before, 1).inspect(|count| self.set(key, count.to_string().as_bytes()))
+    }
+
     pub(super) fn remove(&self, key: &[u8]) -> bool {
         self.values.borrow_mut().remove(key).is_some()
     }

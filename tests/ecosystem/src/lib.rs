@@ -1,5 +1,5 @@
-//! Runs the recipes of `docs/from-tokio.md`. The other tests are in `tests/libraries/`.
+//! Runs the recipes of `docs/recipes.md`. The other tests are in `tests/libraries/`.
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/from-tokio.md")]
-struct FromTokio;
+#[doc = include_str!("../../../docs/recipes.md")]
+struct Recipes;

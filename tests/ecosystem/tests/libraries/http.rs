@@ -198,3 +198,27 @@ async fn a_client_that_leaves_cancels_its_request() {
         server.close().await.unwrap();
     }
 }
+
+#[phaseloop::test]
+async fn the_first_reply_does_not_wait_for_the_requests_that_came_with_it() {
+    for (connections, each) in [(100, 1), (1, 100)] {
+        let (listener, address) = listen().await;
+        let connect = |_| {
+            let client = std::net::TcpStream::connect(address).unwrap();
+            io::Write::write_all(&mut &client, &b"GET / HTTP/1.1\r\n\r\n".repeat(each)).unwrap();
+            client.set_nonblocking(true).map(|()| client).unwrap()
+        };
+        let clients: Rc<[_]> = (0..connections).map(connect).collect();
+        let (seen, mut answered_before) = mpsc::unbounded_channel();
+        let busy = move |_| {
+            std::thread::sleep(crate::common::ms(2));
+            seen.send(clients.iter().any(|client| client.peek(&mut [0]).is_ok())).unwrap();
+            std::future::ready(Ok::<_, Infallible>(Response::new(String::new())))
+        };
+        let _server = serve(listener, service_fn(busy));
+        assert_eq!(answered_before.recv().await, Some(false));
+        for _ in 1..100 {
+            assert_eq!(answered_before.recv().await, Some(true));
+        }
+    }
+}

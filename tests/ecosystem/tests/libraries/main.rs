@@ -14,7 +14,6 @@ mod http;
 mod http_limits;
 mod http_shutdown;
 mod postgres;
-mod reqwest_compat;
 mod streams;
 mod tls;
 mod websockets;
