@@ -28,4 +28,4 @@ pub use crate::request::Request;
 pub use crate::spawn::spawn_internal;
 pub use crate::stopping::StopTrigger;
 pub use crate::waiters::{Waiter, Waiters};
-pub use crate::yielding::{Cost, spend};
+pub use crate::yielding::{Cost, spend, spend_on_bytes};

@@ -93,6 +93,12 @@ fn overspend(cx: &Context<'_>) -> Poll<()> {
     Poll::Ready(())
 }
 
+/// Charges the current task for having moved this many bytes, so that it yields after a megabyte.
+#[inline]
+pub fn spend_on_bytes(count: usize) {
+    BUDGET.update(|budget| budget.min(0).max(budget.saturating_sub_unsigned((count / 64) as u32)));
+}
+
 /// Whether the current task could still do something without having to yield.
 pub fn has_budget_remaining() -> bool {
     BUDGET.get() > 0 || !task::is_polling()

@@ -18,6 +18,11 @@ pub(crate) trait Reader: Kind {
     /// `buf` has room.
     fn poll_read(&self, cx: &Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>>;
     fn try_read(&self, buf: &mut ReadBuf<'_>) -> io::Result<()>;
+    /// `poll_read`, of bytes that the user has not asked for yet.
+    #[inline]
+    fn poll_read_ahead(&self, cx: &Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        self.poll_read(cx, buf)
+    }
     /// Says whether its user holds input that it has not consumed.
     fn set_has_unread(&self, _: bool) {}
 }
@@ -73,7 +78,7 @@ impl Input {
         let buffer = self.buffer_mut();
         if buffer.is_empty() {
             let (reader, mut bytes) = (reader.get()?, READ_POOL.take());
-            let read = sys::append(&mut bytes, |room| reader.poll_read(cx, room));
+            let read = sys::append(&mut bytes, |room| reader.poll_read_ahead(cx, room));
             if bytes.is_empty() {
                 READ_POOL.give(bytes);
             } else {

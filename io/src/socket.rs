@@ -2,21 +2,25 @@
 //! blocks: waiting is the [`Source`]'s job.
 
 use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
 use std::net::Shutdown;
-use std::os::fd::OwnedFd;
+use std::ops::Range;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::rc::Rc;
 use std::time::Duration;
 
-use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags};
+use rustix::net::{RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use socket2::{Domain, SockAddr, SockRef, Type};
 use tokio::io::ReadBuf;
 
 use crate::eviction::making_room;
-use crate::reactor::Source;
+use crate::reactor::{Source, uses_linux_calls};
 use crate::sys;
 
 /// `IOV_MAX`, on every system that we run on.
 pub(crate) const MOST_SLICES: usize = 1024;
+/// How many descriptors one message can carry, on Linux.
+pub(crate) const MOST_RIGHTS: usize = 253;
 /// Whether the kernel can hold what is sent until it is pushed.
 pub(crate) const CAN_HOLD: bool = cfg!(target_os = "linux");
 
@@ -124,6 +128,57 @@ impl Socket {
 
     pub(crate) fn send_to(&self, bytes: &[u8], peer: &SockAddr) -> io::Result<usize> {
         self.call(|it| it.send_to_with_flags(bytes, peer, send_flags(false).bits().cast_signed()))
+    }
+
+    /// Also gives the descriptors that came with the bytes, and whether any more were lost.
+    #[inline]
+    pub(crate) fn recv_with_rights(
+        &self,
+        buf: &mut ReadBuf<'_>,
+    ) -> io::Result<(usize, Vec<OwnedFd>, bool)> {
+        // With room to spare for credentials, which a user's own option can add.
+        let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_RIGHTS + 128))];
+        self.source.with_fd(|fd| sys::recv_with_rights(fd, buf, &mut room))
+    }
+
+    /// How many bytes the peer's first sends make that fit whole into `buf`. An error if none does.
+    pub(crate) fn peek_whole_sends(&self, buf: &mut ReadBuf<'_>) -> io::Result<usize> {
+        self.source.with_fd(|fd| sys::peek_whole_sends(fd, buf))
+    }
+
+    /// Peeks, and says whether descriptors come with those bytes or with later ones.
+    pub(crate) fn peek_for_rights(&self, buf: &mut ReadBuf<'_>) -> io::Result<(usize, bool)> {
+        let (count, _, has_rights) =
+            self.source.with_fd(|fd| sys::recv_with_rights(fd, buf, &mut []))?;
+        Ok((count, has_rights))
+    }
+
+    pub(crate) fn send_with_rights(
+        &self,
+        bytes: &[u8],
+        rights: &[BorrowedFd<'_>],
+    ) -> io::Result<usize> {
+        let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_RIGHTS))];
+        let mut control = SendAncillaryBuffer::new(&mut room);
+        assert!(rights.is_empty() || control.push(SendAncillaryMessage::ScmRights(rights)));
+        self.source.with_fd(|fd| {
+            Ok(rustix::net::sendmsg(fd, &[IoSlice::new(bytes)], &mut control, send_flags(false))?)
+        })
+    }
+
+    /// Whether sendfile(2), sendmmsg(2) and recvmmsg(2) can be used.
+    pub(crate) fn has_linux_calls(&self) -> bool {
+        uses_linux_calls()
+    }
+
+    pub(crate) fn send_file(&self, file: BorrowedFd<'_>, range: Range<u64>) -> io::Result<usize> {
+        let (mut offset, count) = (range.start, (range.end - range.start) as usize);
+        #[cfg(target_os = "linux")]
+        return self
+            .source
+            .with_fd(|fd| Ok(rustix::fs::sendfile(fd, file, Some(&mut offset), count)?));
+        #[cfg(not(target_os = "linux"))]
+        unreachable!("{:?} needs Linux's calls", (file, &mut offset, count))
     }
 
     /// Sends what the kernel holds, which is a side effect of setting `TCP_NODELAY`.

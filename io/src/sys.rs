@@ -7,10 +7,12 @@
 #![allow(unsafe_code)]
 
 use std::io;
+use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd, IntoRawFd, OwnedFd, RawFd};
 
 use bytes::BufMut;
 use libc::c_int;
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags};
 use socket2::{SockAddr, SockRef};
 use tokio::io::ReadBuf;
 
@@ -31,6 +33,18 @@ unsafe fn advance(buf: &mut ReadBuf<'_>, count: usize) -> usize {
     count
 }
 
+/// # Safety
+///
+/// Only the kernel is given the result, whose bytes may not be initialised.
+#[inline]
+unsafe fn unfilled<'a>(buf: &'a mut ReadBuf<'_>) -> io::IoSliceMut<'a> {
+    // SAFETY: an `IoSliceMut` is an `iovec`, and the kernel de-initialises nothing.
+    unsafe {
+        let room = buf.unfilled_mut();
+        std::mem::transmute(libc::iovec { iov_base: room.as_mut_ptr().cast(), iov_len: room.len() })
+    }
+}
+
 #[inline]
 pub(crate) fn read(fd: BorrowedFd<'_>, buf: &mut ReadBuf<'_>) -> io::Result<usize> {
     // SAFETY: the kernel de-initialises nothing, and has written as many bytes as it says.
@@ -44,7 +58,7 @@ pub(crate) fn read(fd: BorrowedFd<'_>, buf: &mut ReadBuf<'_>) -> io::Result<usiz
 pub(crate) fn recv(
     socket: BorrowedFd<'_>,
     buf: &mut ReadBuf<'_>,
-    flags: rustix::net::RecvFlags,
+    flags: RecvFlags,
 ) -> io::Result<usize> {
     // SAFETY: as in `read`.
     unsafe {
@@ -65,6 +79,104 @@ pub(crate) fn recv_from(
             SockRef::from(&socket).recv_from_with_flags(buf.unfilled_mut(), flags)?;
         Ok((advance(buf, count), sender))
     }
+}
+
+/// Also gives the descriptors that came with the bytes, and whether any more did. Without `room` for
+/// them it only peeks.
+#[inline]
+pub(crate) fn recv_with_rights(
+    socket: BorrowedFd<'_>,
+    buf: &mut ReadBuf<'_>,
+    room: &mut [MaybeUninit<u8>],
+) -> io::Result<(usize, Vec<OwnedFd>, bool)> {
+    #[cfg(target_os = "linux")]
+    let flags = RecvFlags::CMSG_CLOEXEC;
+    #[cfg(not(target_os = "linux"))]
+    let flags = RecvFlags::empty();
+    let flags = if room.is_empty() { RecvFlags::PEEK } else { flags };
+    let mut control = RecvAncillaryBuffer::new(room);
+    // SAFETY: as in `read`.
+    let (count, flags) = unsafe {
+        let received = rustix::net::recvmsg(socket, &mut [unfilled(buf)], &mut control, flags)?;
+        (advance(buf, received.bytes), received.flags)
+    };
+    let mut rights = Vec::new();
+    for message in control.drain() {
+        if let RecvAncillaryMessage::ScmRights(more) = message {
+            rights.extend(more);
+        }
+    }
+    #[cfg(not(target_os = "linux"))]
+    rights.iter().try_for_each(|fd| rustix::io::fcntl_setfd(fd, rustix::io::FdFlags::CLOEXEC))?;
+    Ok((count, rights, flags.contains(ReturnFlags::CTRUNC)))
+}
+
+/// Linux has no call that says where a send to a Unix stream begins. But it copies one send at a time,
+/// and counts only those that it could copy whole. So this peeks with a byte after `buf` that is nowhere.
+pub(crate) fn peek_whole_sends(socket: BorrowedFd<'_>, buf: &mut ReadBuf<'_>) -> io::Result<usize> {
+    // SAFETY: the kernel writes only to the unfilled part, and refuses the null pointer with `EFAULT`.
+    unsafe {
+        let room = buf.unfilled_mut();
+        let mut slices = [
+            libc::iovec { iov_base: room.as_mut_ptr().cast(), iov_len: room.len() },
+            libc::iovec { iov_base: std::ptr::null_mut(), iov_len: 1 },
+        ];
+        let mut message: libc::msghdr = std::mem::zeroed();
+        (message.msg_iov, message.msg_iovlen) = (slices.as_mut_ptr(), 2);
+        let count = libc::recvmsg(socket.as_raw_fd(), &raw mut message, libc::MSG_PEEK);
+        usize::try_from(count).map_err(|_| io::Error::last_os_error())
+    }
+}
+
+/// preadv2(2), which gives `WouldBlock` where it would wait. With no `offset` it uses the position.
+#[cfg(target_os = "linux")]
+pub(crate) fn read_if_cached(
+    file: BorrowedFd<'_>,
+    buf: &mut ReadBuf<'_>,
+    offset: Option<u64>,
+) -> io::Result<usize> {
+    let offset = offset
+        .map_or(Ok(u64::MAX), |at| i64::try_from(at).map(|_| at))
+        .map_err(io::Error::other)?;
+    // SAFETY: as in `read`.
+    unsafe {
+        let count = rustix::io::preadv2(
+            file,
+            &mut [unfilled(buf)],
+            offset,
+            rustix::io::ReadWriteFlags::NOWAIT,
+        )?;
+        Ok(advance(buf, count))
+    }
+}
+
+/// cachestat(2): how many pages of `range` are in the page cache.
+#[cfg(target_os = "linux")]
+pub(crate) fn cached_pages(file: BorrowedFd<'_>, range: std::ops::Range<u64>) -> io::Result<u64> {
+    /// The same on every architecture that is 64-bit, but for MIPS, where it is no call at all.
+    const CACHESTAT: libc::c_long = 451;
+    let (range, mut counts) = ([range.start, range.end - range.start], [0_u64; 5]);
+    // SAFETY: this reads two words, and writes five.
+    check(unsafe {
+        libc::syscall(CACHESTAT, file.as_raw_fd(), &raw const range, &raw mut counts, 0)
+    } as c_int)?;
+    Ok(counts[0])
+}
+
+/// Lets `fill` read into no more than `most` bytes of `buf`. What it reads counts only if `keep`.
+#[inline]
+pub(crate) fn limited<R>(
+    buf: &mut ReadBuf<'_>,
+    most: usize,
+    fill: impl FnOnce(&mut ReadBuf<'_>) -> R,
+    keep: bool,
+) -> R {
+    let before = buf.filled().len();
+    let result = append(&mut BufMut::limit(&mut *buf, most), fill);
+    if !keep {
+        buf.set_filled(before);
+    }
+    result
 }
 
 /// Lets `fill` read into the spare room of `buf`.
@@ -114,8 +226,12 @@ pub(crate) fn close(fd: OwnedFd) -> io::Result<()> {
 /// # Safety
 ///
 /// The option's value is a `T`, and any bytes make a valid `T`.
-unsafe fn socket_option<T>(socket: BorrowedFd<'_>, level: c_int, name: c_int) -> io::Result<T> {
-    let mut value = std::mem::MaybeUninit::<T>::zeroed();
+pub(crate) unsafe fn socket_option<T>(
+    socket: BorrowedFd<'_>,
+    level: c_int,
+    name: c_int,
+) -> io::Result<T> {
+    let mut value = MaybeUninit::<T>::zeroed();
     let mut size = size_of::<T>() as libc::socklen_t;
     // SAFETY: the kernel writes no more than `size` bytes, and the rest is the caller's promise.
     unsafe {

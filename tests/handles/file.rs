@@ -22,9 +22,9 @@ async fn a_large_file_is_written_and_read_back_whole() {
     file.rewind().await.unwrap();
     let mut read = Vec::new();
     file.read_to_end(&mut read).await.unwrap();
-    assert_eq!(Phase::current(), Some(Phase::Poll));
     assert!(read == bytes);
     file.sync_data().await.unwrap();
+    assert_eq!(Phase::current(), Some(Phase::Poll));
     file.close().await.unwrap();
 }
 

@@ -8,10 +8,15 @@ use futures_util::FutureExt;
 use phaseloop::fs::File;
 use phaseloop::io::{AsyncSeek, AsyncSeekExt, BufReader};
 use phaseloop::prelude::*;
-use phaseloop::{Test, yield_now};
+use phaseloop::{Backend, Loop, Test, yield_now};
 
 use crate::common::{pattern, rest_of};
 use crate::support::*;
+
+/// Here every read goes to the pool, cached or not.
+fn on_the_pool() -> Test {
+    Loop::builder().backend(Backend::Portable).into()
+}
 
 /// A file of ten digits, whose first read has been asked for and dropped.
 async fn after_a_dropped_read(scratch: &Scratch) -> File {
@@ -21,55 +26,67 @@ async fn after_a_dropped_read(scratch: &Scratch) -> File {
     file
 }
 
-#[phaseloop::test]
-async fn smaller_reads_get_all_that_a_dropped_read_brought() {
-    let mut file = after_a_dropped_read(&Scratch::new()).await;
-    assert_eq!(file.read_u8().await.unwrap(), b'0');
-    assert_eq!(rest_of(file).await.unwrap(), "123456789");
+#[test]
+fn smaller_reads_get_all_that_a_dropped_read_brought() {
+    on_the_pool().run(async {
+        let mut file = after_a_dropped_read(&Scratch::new()).await;
+        assert_eq!(file.read_u8().await.unwrap(), b'0');
+        assert_eq!(rest_of(file).await.unwrap(), "123456789");
+    });
 }
 
-#[phaseloop::test]
-async fn a_write_after_a_dropped_read_lands_where_the_reader_had_got_to() {
-    let scratch = Scratch::new();
-    let mut file = after_a_dropped_read(&scratch).await;
-    file.read_u8().await.unwrap();
-    file.write_all(b"ab").await.unwrap();
-    assert_eq!(rest_of(file).await.unwrap(), "3456789");
-    assert_eq!(fs::read(scratch.path("file")).unwrap(), b"0ab3456789");
+#[test]
+fn a_write_after_a_dropped_read_lands_where_the_reader_had_got_to() {
+    on_the_pool().run(async {
+        let scratch = Scratch::new();
+        let mut file = after_a_dropped_read(&scratch).await;
+        file.read_u8().await.unwrap();
+        file.write_all(b"ab").await.unwrap();
+        assert_eq!(rest_of(file).await.unwrap(), "3456789");
+        assert_eq!(fs::read(scratch.path("file")).unwrap(), b"0ab3456789");
+    });
 }
 
-#[phaseloop::test]
-async fn a_seek_after_a_dropped_read_counts_from_where_the_reader_had_got_to() {
-    let mut file = after_a_dropped_read(&Scratch::new()).await;
-    assert_eq!(file.seek(SeekFrom::Current(3)).await.unwrap(), 3);
-    assert_eq!(rest_of(file).await.unwrap(), "3456789");
+#[test]
+fn a_seek_after_a_dropped_read_counts_from_where_the_reader_had_got_to() {
+    on_the_pool().run(async {
+        let mut file = after_a_dropped_read(&Scratch::new()).await;
+        assert_eq!(file.seek(SeekFrom::Current(3)).await.unwrap(), 3);
+        assert_eq!(rest_of(file).await.unwrap(), "3456789");
+    });
 }
 
 /// A `BufReader` calls `start_seek` with no `poll_complete` before it.
-#[phaseloop::test]
-async fn a_seek_can_start_straight_after_a_dropped_read() {
-    let mut buffered = BufReader::new(after_a_dropped_read(&Scratch::new()).await);
-    assert_eq!(buffered.seek(SeekFrom::Start(7)).await.unwrap(), 7);
-    assert_eq!(rest_of(buffered).await.unwrap(), "789");
+#[test]
+fn a_seek_can_start_straight_after_a_dropped_read() {
+    on_the_pool().run(async {
+        let mut buffered = BufReader::new(after_a_dropped_read(&Scratch::new()).await);
+        assert_eq!(buffered.seek(SeekFrom::Start(7)).await.unwrap(), 7);
+        assert_eq!(rest_of(buffered).await.unwrap(), "789");
 
-    let mut file = after_a_dropped_read(&Scratch::new()).await;
-    file.read_u8().await.unwrap();
-    Pin::new(&mut file).start_seek(SeekFrom::Current(4)).unwrap();
-    assert_eq!(rest_of(file).await.unwrap(), "56789");
+        let mut file = after_a_dropped_read(&Scratch::new()).await;
+        file.read_u8().await.unwrap();
+        Pin::new(&mut file).start_seek(SeekFrom::Current(4)).unwrap();
+        assert_eq!(rest_of(file).await.unwrap(), "56789");
+    });
 }
 
-#[phaseloop::test]
-async fn a_read_sees_the_changes_made_since_a_dropped_one() {
-    let file = after_a_dropped_read(&Scratch::new()).await;
-    file.write_all_at(b"ab", 1).await.unwrap();
-    file.set_len(4).await.unwrap();
-    assert_eq!(rest_of(file).await.unwrap(), "0ab3");
+#[test]
+fn a_read_sees_the_changes_made_since_a_dropped_one() {
+    on_the_pool().run(async {
+        let file = after_a_dropped_read(&Scratch::new()).await;
+        file.write_all_at(b"ab", 1).await.unwrap();
+        file.set_len(4).await.unwrap();
+        assert_eq!(rest_of(file).await.unwrap(), "0ab3");
+    });
 }
 
-#[phaseloop::test]
-async fn the_std_file_has_not_moved_for_a_dropped_read() {
-    let file = after_a_dropped_read(&Scratch::new()).await;
-    assert_eq!(file.into_std().await.stream_position().unwrap(), 0);
+#[test]
+fn the_std_file_has_not_moved_for_a_dropped_read() {
+    on_the_pool().run(async {
+        let file = after_a_dropped_read(&Scratch::new()).await;
+        assert_eq!(file.into_std().await.stream_position().unwrap(), 0);
+    });
 }
 
 #[test]

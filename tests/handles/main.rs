@@ -8,7 +8,11 @@ mod support;
 mod children;
 mod close_rules;
 mod copying;
+mod datagram_batches;
+mod descriptors;
 mod file;
+#[cfg(target_os = "linux")]
+mod file_cache;
 mod file_cancelling;
 mod file_order;
 #[cfg(target_os = "linux")]
@@ -18,6 +22,7 @@ mod fs_poll;
 mod lookups;
 mod pipes;
 mod reaping;
+mod send_file;
 mod shared_signals;
 mod signals;
 mod stdio;

@@ -157,3 +157,12 @@ pub(crate) async fn fill(writer: &mut PipeWriter) -> usize {
     }
     accepted
 }
+
+/// Asks the kernel to forget a file's pages from `offset` on. One that lives in memory keeps them.
+pub(crate) fn evict(path: &std::path::Path, offset: u64) {
+    let file = fs::File::open(path).unwrap();
+    file.sync_all().unwrap();
+    #[cfg(target_os = "linux")]
+    rustix::fs::fadvise(&file, offset, None, rustix::fs::Advice::DontNeed).unwrap();
+    let _ = offset;
+}

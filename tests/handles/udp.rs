@@ -13,11 +13,11 @@ use phaseloop::{Phase, spawn, turn, yield_now};
 use crate::common::{Log, alone, ms, until};
 use crate::support::*;
 
-async fn bound() -> UdpSocket {
+pub(crate) async fn bound() -> UdpSocket {
     UdpSocket::bind("127.0.0.1:0").await.unwrap()
 }
 
-async fn connected() -> (UdpSocket, UdpSocket) {
+pub(crate) async fn connected() -> (UdpSocket, UdpSocket) {
     let (left, right) = (bound().await, bound().await);
     left.connect(right.local_addr().unwrap()).await.unwrap();
     right.connect(left.local_addr().unwrap()).await.unwrap();
@@ -25,7 +25,7 @@ async fn connected() -> (UdpSocket, UdpSocket) {
 }
 
 /// A socket that is connected to a port that nobody has.
-async fn forsaken() -> UdpSocket {
+pub(crate) async fn forsaken() -> UdpSocket {
     let (socket, peer) = connected().await;
     peer.close().await.unwrap();
     socket

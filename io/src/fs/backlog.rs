@@ -19,7 +19,7 @@ const EXIT_LIMIT: Duration = Duration::from_secs(5);
 
 /// A regular file's device and inode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct FileId(u64, u64);
+pub(super) struct FileId(pub(super) u64, pub(super) u64);
 
 impl FileId {
     pub(super) fn of(metadata: &fs::Metadata) -> Option<Self> {

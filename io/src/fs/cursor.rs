@@ -12,6 +12,7 @@ use tokio::io::{AsyncRead, AsyncSeek, AsyncWrite, ReadBuf};
 
 use super::open_file::{Effect, Reply};
 use super::{File, poll_slot};
+use crate::sys;
 use crate::traits::bridge;
 
 /// The operations that are under way. Each is kept here, not in a future, so that none is lost.
@@ -120,11 +121,21 @@ impl AsyncRead for File {
         let cursor = &mut this.cursor;
         if wanted > 0 && cursor.unread.is_empty() && cursor.reading.is_none() {
             ready!(file.poll_input(cx))?;
-            let mut buffer = mem::take(&mut cursor.buffer);
+            ready!(spend(cx, Cost::Syscall));
+            let before = buf.filled().len();
+            if sys::limited(buf, wanted, |room| file.read_cached(room, None), true)? {
+                return Poll::Ready(Ok(()));
+            }
+            // A read is not short only because the cache was, so what that had waits for the rest.
+            let (mut buffer, cached) = (mem::take(&mut cursor.buffer), buf.filled().len() - before);
+            buffer.splice(..cached.min(buffer.len()), buf.filled()[before..].iter().copied());
+            buf.set_filled(before);
             cursor.reading = Some(file.submit(Effect::None, "File::read", move |it| {
                 buffer.resize(buffer.len().max(wanted), 0);
-                let count = retry_on_intr(|| rustix::io::read(&it.file, &mut buffer[..wanted]))?;
-                Ok((buffer, count))
+                match retry_on_intr(|| rustix::io::read(&it.file, &mut buffer[cached..wanted])) {
+                    Err(errno) if cached == 0 => Err(errno.into()),
+                    read => Ok((buffer, cached + read.unwrap_or(0))),
+                }
             })?);
         }
         ready!(cursor.poll_reading(cx))?;
@@ -186,6 +197,12 @@ impl AsyncSeek for File {
         let is_held = this.cursor.seeking.take().is_none() && this.cursor.target.is_some();
         if is_held && matches!(to, SeekFrom::Current(_)) {
             return Err(io::Error::other("another seek is under way: call `poll_complete` first"));
+        }
+        // Only the end of a file can be something that the kernel has to ask for.
+        let is_quick = this.cursor.is_settled() && !matches!(to, SeekFrom::End(_));
+        if is_quick && this.handle.get().is_ok_and(|file| file.is_local && file.is_at_rest()) {
+            this.cursor.target = None;
+            return (&*this.std).seek(to).map(drop);
         }
         this.cursor.target = Some(to);
         // If it has to wait, whatever is polled next starts it.

@@ -1,5 +1,6 @@
 //! The file handle: opening, and operations on the whole file. `cursor` has the I/O traits.
 
+use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::FileExt;
 use std::panic::Location;
@@ -8,15 +9,21 @@ use std::sync::Arc;
 use std::time::SystemTime;
 use std::{fs, io};
 
+use bytes::BufMut;
 use phaseloop_executor::raw::{Handle, Site, handle_methods};
+use rustix::io::retry_on_intr;
+use tokio::io::ReadBuf;
 
-use super::OpenOptions;
 use super::backlog::FileId;
 use super::cursor::Cursor;
 use super::open_file::{Effect, OpenFile};
 use super::queue::{Queue, Target};
+use super::{OpenOptions, cached};
+use crate::reactor::pay_for_a_syscall;
+use crate::sys;
 
-/// An open file, whose operations run on the thread pool in the order in which they were asked for.
+/// An open file, whose operations happen in the order in which they were asked for. They run on the
+/// thread pool, but for reads that the kernel has cached.
 ///
 /// A write is accepted at once, up to 2 MiB ahead of the disk, and whole writes are merged. Whatever
 /// this loop does later with files, blocking jobs or processes comes after them, as does an exit.
@@ -68,7 +75,7 @@ impl File {
     #[track_caller]
     pub fn from_std(file: fs::File) -> Self {
         let id = file.metadata().ok().as_ref().and_then(FileId::of);
-        Self::adopt(Location::caller(), file, id, None)
+        Self::adopt(Location::caller(), file, id, None, false)
     }
 
     #[track_caller]
@@ -77,9 +84,11 @@ impl File {
         file: fs::File,
         id: Option<FileId>,
         path: Option<PathBuf>,
+        is_local: bool,
     ) -> Self {
         let std = Arc::new(file);
-        let handle = Handle::open("File", site, |link| OpenFile::new(link, std.clone(), id, path));
+        let handle =
+            Handle::open("File", site, |link| OpenFile::new(link, std.clone(), id, path, is_local));
         let queue = handle.local().inode.queue.clone();
         Self { std, queue, cursor: Cursor::new(), handle }
     }
@@ -134,7 +143,8 @@ impl File {
         let site = Location::caller();
         async move {
             let copy = self.call(Effect::None, "File::try_clone", |it| it.file.try_clone()).await?;
-            let mut copy = Self::adopt(site, copy, self.queue.id, self.handle.get()?.path());
+            let file = self.handle.get()?;
+            let mut copy = Self::adopt(site, copy, self.queue.id, file.path(), file.is_local);
             copy.cursor.limit = self.cursor.limit;
             Ok(copy)
         }
@@ -142,6 +152,10 @@ impl File {
 
     /// What is known of it, once the earlier writes are done.
     pub async fn metadata(&self) -> io::Result<fs::Metadata> {
+        pay_for_a_syscall().await;
+        if self.handle.get().is_ok_and(|file| file.is_local && file.is_at_rest()) {
+            return self.std.metadata();
+        }
         self.call(Effect::None, "File::metadata", |it| it.file.metadata()).await
     }
 
@@ -178,16 +192,24 @@ impl File {
 
     /// Reads at `offset`, leaving the position alone.
     pub async fn read_at(&self, buf: &mut [u8], offset: u64) -> io::Result<usize> {
-        self.read_through(buf, move |file, bytes| file.read_at(bytes, offset)).await
+        pay_for_a_syscall().await;
+        let mut buf = ReadBuf::new(buf);
+        if !self.handle.get()?.read_cached(&mut buf, Some(offset))? {
+            let (room, offset) = (buf.remaining(), offset + buf.filled().len() as u64);
+            buf.put_slice(&self.read_on_pool(Vec::new(), room, offset).await?);
+        }
+        Ok(buf.filled().len())
     }
 
     /// [`read_at`](Self::read_at), until `buf` is full.
-    pub async fn read_exact_at(&self, buf: &mut [u8], offset: u64) -> io::Result<()> {
-        self.read_through(buf, move |file, bytes| {
-            file.read_exact_at(bytes, offset).map(|()| bytes.len())
-        })
-        .await
-        .map(drop)
+    pub async fn read_exact_at(&self, mut buf: &mut [u8], mut offset: u64) -> io::Result<()> {
+        while !buf.is_empty() {
+            match self.read_at(buf, offset).await? {
+                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+                count => (buf, offset) = (&mut buf[count..], offset + count as u64),
+            }
+        }
+        Ok(())
     }
 
     /// Writes all of `bytes` at `offset`, leaving the position alone, and gives their length.
@@ -202,16 +224,50 @@ impl File {
         self.after_writes(Effect::Change, "File::write_at", write).await
     }
 
-    async fn read_through(
+    /// Reads up to `most` bytes into `bytes`, which is empty and has room for them.
+    pub(crate) async fn read_onto(
         &self,
-        buf: &mut [u8],
-        read: impl FnOnce(&fs::File, &mut [u8]) -> io::Result<usize> + Send + 'static,
-    ) -> io::Result<usize> {
-        let mut bytes = vec![0; buf.len()];
-        let read = move |it: &Target| Ok((read(&it.file, &mut bytes)?, bytes));
-        let (count, bytes) = self.call(Effect::None, "File::read_at", read).await?;
-        buf[..count].copy_from_slice(&bytes[..count]);
-        Ok(count)
+        mut bytes: Vec<u8>,
+        most: usize,
+        offset: u64,
+    ) -> io::Result<Vec<u8>> {
+        let from_cache =
+            |room: &mut ReadBuf<'_>| self.handle.get()?.read_cached(room, Some(offset));
+        if sys::append(&mut (&mut bytes).limit(most), from_cache)? || !bytes.is_empty() {
+            return Ok(bytes);
+        }
+        self.read_on_pool(bytes, most, offset).await
+    }
+
+    async fn read_on_pool(
+        &self,
+        mut bytes: Vec<u8>,
+        most: usize,
+        offset: u64,
+    ) -> io::Result<Vec<u8>> {
+        let read = move |it: &Target| {
+            bytes.resize(most, 0);
+            let count = retry_on_intr(|| rustix::io::pread(&it.file, &mut bytes[..], offset))?;
+            bytes.truncate(count);
+            Ok(bytes)
+        };
+        self.call(Effect::None, "File::read_at", read).await
+    }
+
+    /// Its length, if that can be had without waiting.
+    pub(crate) fn length_if_local(&self) -> io::Result<Option<u64>> {
+        let file = self.handle.get()?;
+        let is_known = file.is_local && file.is_at_rest() && !file.is_direct()?;
+        is_known.then(|| Ok(rustix::fs::fstat(&self.std)?.st_size as u64)).transpose()
+    }
+
+    pub(crate) fn is_cached(&self, range: Range<u64>) -> io::Result<bool> {
+        Ok(self.handle.get()?.is_at_rest() && cached::holds(self.descriptor(), range))
+    }
+
+    /// Unlike `as_fd`, this waits for nothing.
+    pub(crate) fn descriptor(&self) -> BorrowedFd<'_> {
+        self.std.as_fd()
     }
 
     /// A change that fails if any write has.

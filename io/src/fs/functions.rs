@@ -8,7 +8,9 @@ use std::path::{Path, PathBuf};
 
 use phaseloop_executor::raw::JobClass;
 
+use super::cached;
 use super::pool::on_pool;
+use crate::reactor::pay_for_a_syscall;
 
 macro_rules! on_paths {
     ($class:ident, $cancelling:literal; $(
@@ -34,14 +36,8 @@ on_paths! {
     Query, "Dropping the future abandons it.";
     /// The absolute form of a path, with every link resolved.
     fn canonicalize(path) -> PathBuf = fs::canonicalize;
-    /// What is known of a file, following links.
-    fn metadata(path) -> Metadata = fs::metadata;
-    /// A whole file.
-    fn read(path) -> Vec<u8> = fs::read;
     /// Where a symbolic link points.
     fn read_link(path) -> PathBuf = fs::read_link;
-    /// A whole file, which must be UTF-8.
-    fn read_to_string(path) -> String = fs::read_to_string;
     /// What is known of a file, without following a link.
     fn symlink_metadata(path) -> Metadata = fs::symlink_metadata;
     /// Whether a path leads to something.
@@ -70,6 +66,58 @@ on_paths! {
     fn rename(from, to) -> () = fs::rename;
     /// Makes a symbolic link.
     fn symlink(original, link) -> () = std::os::unix::fs::symlink;
+}
+
+/// What is known of a file, following links.
+///
+/// # Cancelling
+///
+/// Dropping the future abandons it.
+#[track_caller]
+pub fn metadata(path: impl AsRef<Path>) -> impl Future<Output = io::Result<Metadata>> {
+    query("fs::metadata", path, cached::metadata, |path| fs::metadata(path))
+}
+
+/// A whole file.
+///
+/// # Cancelling
+///
+/// Dropping the future abandons it.
+#[track_caller]
+pub fn read(path: impl AsRef<Path>) -> impl Future<Output = io::Result<Vec<u8>>> {
+    query("fs::read", path, cached::read_whole, |path| fs::read(path))
+}
+
+/// A whole file, which must be UTF-8.
+///
+/// # Cancelling
+///
+/// Dropping the future abandons it.
+#[track_caller]
+pub fn read_to_string(path: impl AsRef<Path>) -> impl Future<Output = io::Result<String>> {
+    let from_cache = |path: &Path| String::from_utf8(cached::read_whole(path)?).ok();
+    query("fs::read_to_string", path, from_cache, |path| fs::read_to_string(path))
+}
+
+#[track_caller]
+fn query<T: Send + 'static>(
+    kind: &'static str,
+    path: impl AsRef<Path>,
+    from_cache: fn(&Path) -> Option<T>,
+    blocking: fn(&Path) -> io::Result<T>,
+) -> impl Future<Output = io::Result<T>> {
+    let site = Location::caller();
+    async move {
+        pay_for_a_syscall().await;
+        if let Some(answer) = from_cache(path.as_ref()) {
+            return Ok(answer);
+        }
+        let (paths, learns) = ([path.as_ref().to_owned()], cached::is_possible());
+        let work = move |[path]: &[PathBuf; 1]| {
+            blocking(path).inspect(|_| _ = learns.then(|| cached::learn_mount_of(path)))
+        };
+        on_pool(JobClass::Query, kind, site, paths, work).await
+    }
 }
 
 /// Changes a file's permissions.

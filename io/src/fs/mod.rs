@@ -1,6 +1,7 @@
 //! Files, on the thread pool, and watching them for changes.
 //!
-//! The functions here are those of [`std::fs`]. Each starts when it is first polled.
+//! The functions here are those of [`std::fs`]. Each starts when it is first polled. On Linux, an
+//! open for reading, a read or a `metadata` that the kernel's caches can answer needs no thread.
 //!
 //! # Cancelling
 //!
@@ -8,6 +9,8 @@
 //! waits for it. If it fails, the error hook is told. One that only looks is abandoned.
 
 mod backlog;
+#[cfg_attr(not(target_os = "linux"), path = "uncached.rs")]
+mod cached;
 mod cursor;
 mod events;
 mod file;

@@ -3,7 +3,7 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::fs;
 use std::io::{self, IoSlice};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::path::PathBuf;
 use std::pin::Pin;
 use std::rc::Rc;
@@ -13,8 +13,10 @@ use std::task::{Context, Poll};
 use phaseloop_executor::LoopErrorKind;
 use phaseloop_executor::raw::{Cause, Drain, Job, JobClass, Kind, Link, Patience, Reporter};
 use rustix::fs::OFlags;
+use tokio::io::ReadBuf;
 
 use super::backlog::FileId;
+use super::cached::{self, Served};
 use super::pool::Outcome;
 use super::queue::{Failure, Inode, Target};
 use crate::eviction::making_room;
@@ -33,6 +35,9 @@ pub(super) struct OpenFile {
     input: RefCell<Option<Rc<Source>>>,
     /// Whether it has asked for anything that teardown must wait for.
     has_changed: Cell<bool>,
+    /// Whether it is known to be on a file system that asks nobody else.
+    pub(super) is_local: bool,
+    always_waits: Cell<bool>,
 }
 
 /// What becomes of an operation whose future is dropped.
@@ -65,10 +70,11 @@ impl OpenFile {
         file: Arc<fs::File>,
         id: Option<FileId>,
         path: Option<PathBuf>,
+        is_local: bool,
     ) -> Self {
-        let (failure, flags, input, has_changed) = Default::default();
+        let (failure, flags, input, has_changed, always_waits) = Default::default();
         let (inode, file) = (Inode::of(id), Some(file).into());
-        Self { link, inode, file, failure, path, flags, input, has_changed }
+        Self { link, inode, file, failure, path, flags, input, has_changed, is_local, always_waits }
     }
 
     pub(super) fn target(&self) -> io::Result<Target> {
@@ -79,6 +85,40 @@ impl OpenFile {
 
     pub(super) fn path(&self) -> Option<PathBuf> {
         self.path.clone()
+    }
+
+    pub(super) fn know_flags(&self, flags: OFlags) {
+        self.flags.get_or_init(|| flags);
+    }
+
+    /// Whether it is a regular file on which an operation made right now would overtake none.
+    pub(super) fn is_at_rest(&self) -> bool {
+        self.inode.queue.id.is_some() && self.link.is_open() && self.inode.queue.is_idle()
+    }
+
+    /// Reads what the cache has, at `offset` or at the position. True if that was all there is to do.
+    pub(super) fn read_cached(
+        &self,
+        buf: &mut ReadBuf<'_>,
+        offset: Option<u64>,
+    ) -> io::Result<bool> {
+        if self.always_waits.get()
+            || !cached::is_possible()
+            || !self.is_at_rest()
+            || self.is_direct()?
+        {
+            return Ok(false);
+        }
+        let served = cached::read(self.target()?.file.as_fd(), buf, offset);
+        self.always_waits.set(served == Served::Never);
+        Ok(served == Served::All)
+    }
+
+    pub(super) fn is_direct(&self) -> io::Result<bool> {
+        #[cfg(target_os = "linux")]
+        return Ok(self.flags()?.contains(OFlags::DIRECT));
+        #[cfg(not(target_os = "linux"))]
+        Ok(false)
     }
 
     fn flags(&self) -> io::Result<OFlags> {

@@ -6,10 +6,12 @@ use std::path::Path;
 use std::{fs, io};
 
 use phaseloop_executor::raw::JobClass;
+use rustix::fs::OFlags;
 
-use super::File;
 use super::backlog::FileId;
 use super::pool::on_pool;
+use super::{File, cached};
+use crate::reactor::pay_for_a_syscall;
 
 /// How to open a file: [`std::fs::OpenOptions`].
 #[derive(Clone, Debug)]
@@ -17,6 +19,8 @@ pub struct OpenOptions {
     std: fs::OpenOptions,
     /// Whether opening can change the file system, and so must not be abandoned.
     may_change: bool,
+    /// Whether `read` is on, for as long as no other option has been touched.
+    only_reads: Option<bool>,
 }
 
 macro_rules! options {
@@ -25,6 +29,7 @@ macro_rules! options {
         pub fn $name(&mut self, $value: $type) -> &mut Self {
             self.std.$name($value);
             self.may_change |= $changes;
+            self.only_reads = None;
             self
         }
     )*};
@@ -33,12 +38,17 @@ macro_rules! options {
 impl OpenOptions {
     /// Every option off.
     pub fn new() -> Self {
-        Self { std: fs::OpenOptions::new(), may_change: false }
+        Self { std: fs::OpenOptions::new(), may_change: false, only_reads: Some(false) }
+    }
+
+    /// Opens it for reading.
+    pub fn read(&mut self, on: bool) -> &mut Self {
+        self.std.read(on);
+        self.only_reads = self.only_reads.and(Some(on));
+        self
     }
 
     options! {
-        /// Opens it for reading.
-        read(on: bool) changes: false;
         /// Opens it for writing.
         write(on: bool) changes: false;
         /// Opens it for writing at its end.
@@ -64,14 +74,22 @@ impl OpenOptions {
     pub fn open<P: AsRef<Path>>(&self, path: P) -> impl Future<Output = io::Result<File>> + use<P> {
         let (site, options) = (Location::caller(), self.std.clone());
         let class = if self.may_change { JobClass::Change } else { JobClass::Query };
+        let only_reads = self.only_reads == Some(true);
         async move {
             let owned = path.as_ref().to_owned();
+            pay_for_a_syscall().await;
+            if let Some((file, id)) = only_reads.then(|| cached::open(&owned)).flatten() {
+                let file = File::adopt(site, file, Some(id), Some(owned), true);
+                file.handle.local().know_flags(OFlags::RDONLY);
+                return Ok(file);
+            }
+            let learns = cached::is_possible();
             let opening = on_pool(class, "fs::open", site, [owned.clone()], move |[path]| {
                 let file = options.open(path)?;
-                Ok((FileId::of(&file.metadata()?), file))
+                Ok((FileId::of(&file.metadata()?), learns && cached::learn_mount(&file), file))
             });
-            let (id, file) = opening.await?;
-            Ok(File::adopt(site, file, id, Some(owned)))
+            let (id, is_local, file) = opening.await?;
+            Ok(File::adopt(site, file, id, Some(owned), is_local))
         }
     }
 }
@@ -84,7 +102,7 @@ impl Default for OpenOptions {
 
 impl From<fs::OpenOptions> for OpenOptions {
     fn from(std: fs::OpenOptions) -> Self {
-        Self { std, may_change: true }
+        Self { std, may_change: true, only_reads: None }
     }
 }
 

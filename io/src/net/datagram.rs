@@ -7,6 +7,7 @@ use phaseloop_executor::raw::{Cost, spend};
 use socket2::SockAddr;
 use tokio::io::ReadBuf;
 
+use super::batch::Batching;
 use super::connect::RETRY_AFTER;
 use super::endpoint::{Endpoint, EndpointHandle};
 use crate::reactor::{Direction, Interest, Ready};
@@ -14,24 +15,16 @@ use crate::socket::Socket;
 
 impl EndpointHandle {
     #[inline]
-    pub(super) fn poll_io<T>(
+    pub(super) fn poll_recv_by<T>(
         &self,
         cx: &Context<'_>,
-        direction: Direction,
-        mut call: impl FnMut(&Socket) -> io::Result<T>,
+        mut recv: impl FnMut(&Batching, &Socket) -> io::Result<T>,
     ) -> Poll<io::Result<T>> {
-        let socket = self.socket()?;
-        socket.source.poll_io(cx, direction, || call(&socket))
-    }
-
-    #[inline]
-    pub(super) fn try_now<T>(
-        &self,
-        direction: Direction,
-        mut call: impl FnMut(&Socket) -> io::Result<T>,
-    ) -> io::Result<T> {
-        let socket = self.socket()?;
-        socket.source.try_io(direction, || call(&socket))
+        let Endpoint { socket, batching, .. } = &*self.handle.get()?;
+        if batching.taken_out() > 0 {
+            socket.source.forget_readiness(Direction::Read);
+        }
+        socket.source.poll_io(cx, Direction::Read, || recv(batching, socket))
     }
 
     #[inline]
@@ -41,7 +34,7 @@ impl EndpointHandle {
         buf: &mut ReadBuf<'_>,
         peek: bool,
     ) -> Poll<io::Result<(usize, SockAddr)>> {
-        self.poll_io(cx, Direction::Read, |socket| socket.recv_from(buf, peek))
+        self.poll_recv_by(cx, |batching, socket| batching.recv_one(socket, buf, peek))
     }
 
     #[inline]
@@ -50,7 +43,8 @@ impl EndpointHandle {
         buf: &mut ReadBuf<'_>,
         peek: bool,
     ) -> io::Result<(usize, SockAddr)> {
-        self.try_now(Direction::Read, |socket| socket.recv_from(buf, peek))
+        let Endpoint { socket, batching, .. } = &*self.handle.get()?;
+        socket.source.try_io(Direction::Read, || batching.recv_one(socket, buf, peek))
     }
 
     /// The kernel calls a socket writable only while it is mostly empty, so until a send would block
@@ -62,6 +56,9 @@ impl EndpointHandle {
     ) -> Poll<io::Result<Ready>> {
         let endpoint = self.handle.get()?;
         let source = &endpoint.socket.source;
+        if interest.is_readable() && endpoint.batching.taken_out() > 0 {
+            return spend(cx, Cost::Check).map(|()| Ok(Ready::READABLE));
+        }
         if interest.is_writable() && endpoint.backoff.poll(cx).is_pending() {
             let rest = interest.remove(Interest::WRITABLE);
             return rest.map_or(Poll::Pending, |rest| source.poll_ready(cx, rest));
@@ -74,9 +71,17 @@ impl EndpointHandle {
 
     #[inline]
     pub(super) fn try_send(&self, bytes: &[u8], peer: Option<&SockAddr>) -> io::Result<usize> {
-        let endpoint = self.handle.get()?;
-        let Endpoint { socket, backoff, .. } = &*endpoint;
-        let sent = socket.source.try_io(Direction::Write, || send(socket, bytes, peer));
+        self.try_send_by(peer, |_, socket| send(socket, bytes, peer))
+    }
+
+    #[inline]
+    pub(super) fn try_send_by(
+        &self,
+        peer: Option<&SockAddr>,
+        send: impl Fn(&Batching, &Socket) -> io::Result<usize>,
+    ) -> io::Result<usize> {
+        let Endpoint { socket, backoff, batching, .. } = &*self.handle.get()?;
+        let sent = socket.source.try_io(Direction::Write, || send(batching, socket));
         // Our being writable says nothing of whether that receiver has room.
         let gets_no_event = peer.map_or(!cfg!(target_os = "linux"), SockAddr::is_unix);
         if gets_no_event && !socket.source.may_be_ready(Direction::Write) {
@@ -93,10 +98,19 @@ impl EndpointHandle {
         bytes: &[u8],
         peer: Option<&SockAddr>,
     ) -> Poll<io::Result<usize>> {
+        self.poll_until_sent(cx, || self.try_send(bytes, peer))
+    }
+
+    #[inline]
+    pub(super) fn poll_until_sent(
+        &self,
+        cx: &Context<'_>,
+        try_send: impl Fn() -> io::Result<usize>,
+    ) -> Poll<io::Result<usize>> {
         loop {
             ready!(self.poll_ready(cx, Interest::WRITABLE))?;
             ready!(spend(cx, Cost::Syscall));
-            match self.try_send(bytes, peer) {
+            match try_send() {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                 sent => return Poll::Ready(sent),
             }
@@ -105,7 +119,7 @@ impl EndpointHandle {
 }
 
 #[inline]
-fn send(socket: &Socket, bytes: &[u8], peer: Option<&SockAddr>) -> io::Result<usize> {
+pub(super) fn send(socket: &Socket, bytes: &[u8], peer: Option<&SockAddr>) -> io::Result<usize> {
     let sent = match peer {
         Some(peer) => socket.send_to(bytes, peer),
         None => socket.send(&[IoSlice::new(bytes)], false),
@@ -134,7 +148,9 @@ macro_rules! datagram_socket {
             /// Takes over a socket, and makes it non-blocking.
             #[track_caller]
             pub fn from_std(socket: $std) -> io::Result<Self> {
-                Ok(Self::open(Location::caller(), Socket::adopt(socket)?))
+                let adopted = Self::open(Location::caller(), Socket::adopt(socket)?);
+                // A duplicate may be in use.
+                adopted.endpoint.share_input().map(|_| adopted)
             }
 
             #[track_caller]
@@ -144,7 +160,8 @@ macro_rules! datagram_socket {
 
             /// Gives up the socket, which stays non-blocking.
             pub fn into_std(self) -> io::Result<$std> {
-                self.endpoint.release().map(Into::into)
+                let unread = self.endpoint.share_input()?;
+                $crate::StillBuffered::check(self, unread, 0)?.endpoint.release().map(Into::into)
             }
 
             /// Sends a datagram to the connected peer.
@@ -196,7 +213,7 @@ macro_rules! datagram_socket {
                 cx: &mut Context<'_>,
                 buf: &mut ReadBuf<'_>,
             ) -> Poll<io::Result<()>> {
-                self.endpoint.poll_io(cx, Direction::Read, |it| it.recv(buf, false).map(drop))
+                self.endpoint.poll_recv_from(cx, buf, false).map_ok(drop)
             }
 
             /// [`recv_from`](Self::recv_from), for a future written by hand.
@@ -210,8 +227,8 @@ macro_rules! datagram_socket {
 
             /// [`recv`](Self::recv), into the spare capacity of `buf`. It is as safe to cancel.
             pub async fn recv_buf<B: BufMut>(&self, buf: &mut B) -> io::Result<usize> {
-                let mut receive = |it: &Socket| append(buf, |room| it.recv(room, false));
-                poll_fn(|cx| self.endpoint.poll_io(cx, Direction::Read, &mut receive)).await
+                let receive = |cx: &mut Context<'_>| append(buf, |room| self.endpoint.poll_recv_from(cx, room, false));
+                Ok(poll_fn(receive).await?.0)
             }
 
             /// [`recv_buf`](Self::recv_buf), with the sender's address. It is as safe to cancel.
@@ -227,7 +244,7 @@ macro_rules! datagram_socket {
 
             /// [`recv_buf`](Self::recv_buf) now, or `WouldBlock`.
             pub fn try_recv_buf<B: BufMut>(&self, buf: &mut B) -> io::Result<usize> {
-                self.endpoint.try_now(Direction::Read, |it| append(buf, |room| it.recv(room, false)))
+                Ok(append(buf, |room| self.endpoint.try_recv_from(room, false))?.0)
             }
 
             /// [`recv_buf_from`](Self::recv_buf_from) now, or `WouldBlock`.
@@ -246,6 +263,9 @@ macro_rules! datagram_socket {
                 interest: Interest,
                 operation: impl FnOnce() -> io::Result<R>,
             ) -> io::Result<R> {
+                if interest.is_readable() && self.endpoint.share_input()? > 0 {
+                    return Err(io::Error::other("the socket has buffered input, which must be read first"));
+                }
                 self.endpoint.socket()?.source.try_custom_io(interest, operation)
             }
 

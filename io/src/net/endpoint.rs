@@ -11,6 +11,7 @@ use phaseloop_executor::raw::{Cause, Drain, Handle, Kind, Link, Site};
 
 use super::accept::Accepting;
 use super::backoff::Backoff;
+use super::batch::Batching;
 use super::socket_file::SocketFile;
 use crate::reactor::Loan;
 use crate::socket::Socket;
@@ -19,6 +20,7 @@ pub(crate) struct Endpoint {
     pub(super) link: Link,
     pub(super) socket: Socket,
     pub(super) accepting: Accepting,
+    pub(super) batching: Batching,
     pub(super) backoff: Rc<Backoff>,
     pub(super) file: Cell<Option<SocketFile>>,
 }
@@ -32,8 +34,8 @@ pub(crate) struct EndpointHandle {
 impl EndpointHandle {
     #[track_caller]
     fn open(name: &'static str, site: Site, socket: Socket) -> Self {
-        let (accepting, backoff, file) = Default::default();
-        let endpoint = |link| Endpoint { link, socket, accepting, backoff, file };
+        let (accepting, batching, backoff, file) = Default::default();
+        let endpoint = |link| Endpoint { link, socket, accepting, batching, backoff, file };
         Self { loan: Loan::default(), handle: Handle::open(name, site, endpoint) }
     }
 
@@ -60,7 +62,18 @@ impl EndpointHandle {
 
     #[track_caller]
     pub(super) fn lend(&self) -> BorrowedFd<'_> {
-        self.loan.get(|| self.handle.local().socket.source.clone())
+        self.loan.get(|| {
+            let endpoint = self.handle.local();
+            endpoint.batching.stop_merging(&endpoint.socket);
+            endpoint.socket.source.clone()
+        })
+    }
+
+    /// Makes the input fit for somebody else to read, and gives how many datagrams are ours alone.
+    pub(super) fn share_input(&self) -> io::Result<usize> {
+        let endpoint = self.handle.get()?;
+        endpoint.batching.stop_merging(&endpoint.socket);
+        Ok(endpoint.batching.taken_out())
     }
 
     /// Gives up the descriptor, and the socket file with it.

@@ -4,6 +4,8 @@ use std::fmt;
 use std::future::poll_fn;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::marker::PhantomData;
+use std::ops::RangeBounds;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -13,7 +15,8 @@ use phaseloop_executor::raw::{handle_methods, is_failing};
 use socket2::SockAddr;
 use tokio::io::ReadBuf;
 
-use super::TcpStream;
+use super::{TcpStream, UnixStream};
+use crate::fs::File;
 use crate::input::Input;
 use crate::reactor::{Interest, Ready, impl_as_fd};
 use crate::stream::{Ending, StreamHandle};
@@ -151,6 +154,11 @@ macro_rules! writing {
                 self.stream.poll_ready(None, cx, Interest::WRITABLE).map_ok(drop)
             }
 
+            /// As [`TcpStream::send_file`], also when it is cancelled.
+            pub async fn send_file(&mut self, file: &File, range: impl RangeBounds<u64>) -> io::Result<u64> {
+                self.stream.send_file(file, range).await
+            }
+
             /// How many bytes have been accepted that the kernel has yet to take.
             #[track_caller]
             pub fn queued_bytes(&self) -> usize {
@@ -245,6 +253,24 @@ impl<S: Whole> OwnedWriteHalf<S> {
     /// Drops this half without sending the FIN, which then waits for the close.
     pub fn forget(mut self) {
         self.stream.is_the_writer = false;
+    }
+}
+
+impl OwnedReadHalf<UnixStream> {
+    /// [`UnixStream::recv_with_fds`]. It is as safe to cancel.
+    pub async fn recv_with_fds(&mut self, buf: &mut [u8]) -> io::Result<(usize, Vec<OwnedFd>)> {
+        poll_fn(|cx| self.stream.poll_recv_with_fds(&mut self.input, cx, buf)).await
+    }
+}
+
+impl OwnedWriteHalf<UnixStream> {
+    /// [`UnixStream::send_with_fds`]. It is as safe to cancel.
+    pub async fn send_with_fds(
+        &mut self,
+        bytes: &[u8],
+        fds: &[BorrowedFd<'_>],
+    ) -> io::Result<usize> {
+        self.stream.send_with_fds(bytes, fds).await
     }
 }
 

@@ -8,11 +8,14 @@ mod address;
 #[cfg(feature = "axum")]
 mod axum;
 mod backoff;
+mod batch;
 mod connect;
 mod datagram;
 mod endpoint;
 mod halves;
 mod listener;
+#[cfg(target_os = "linux")]
+mod mmsg;
 mod server;
 mod socket_file;
 mod tcp_listener;
@@ -25,6 +28,7 @@ mod unix_socket;
 mod unix_stream;
 
 pub use address::{ToSocketAddrs, lookup_host};
+pub use batch::{Datagram, RecvBatch};
 pub use halves::{OwnedReadHalf, OwnedWriteHalf, ReadHalf, ReuniteError, WriteHalf};
 pub use listener::Listener;
 pub use server::Server;

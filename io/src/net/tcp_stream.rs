@@ -3,6 +3,7 @@
 use std::future::poll_fn;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::net::SocketAddr;
+use std::ops::RangeBounds;
 use std::panic::Location;
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -18,6 +19,7 @@ use super::connect::race;
 use super::endpoint::options;
 use super::halves::{self, Parts, Whole};
 use super::{OwnedReadHalf, OwnedWriteHalf, ReadHalf, TcpSocket, ToSocketAddrs, WriteHalf};
+use crate::fs::File;
 use crate::input::{Input, StillBuffered};
 use crate::reactor::{Interest, Ready, impl_as_fd};
 use crate::socket::Socket;
@@ -166,6 +168,23 @@ impl TcpStream {
     /// [`writable`](Self::writable), for a future written by hand.
     pub fn poll_write_ready(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         self.stream.poll_ready(None, cx, Interest::WRITABLE).map_ok(drop)
+    }
+
+    /// Sends this range of `file`, as far as the file goes, and gives how many bytes that was. It leaves
+    /// the file's position alone, and never waits for a disk on the loop's thread.
+    ///
+    /// What is cached goes with no copy. So, as with sendfile(2), the peer may see a change that is made
+    /// to those bytes before it has received them.
+    ///
+    /// # Cancelling
+    ///
+    /// Some of the range may have been sent.
+    pub async fn send_file(
+        &mut self,
+        file: &File,
+        range: impl RangeBounds<u64>,
+    ) -> io::Result<u64> {
+        self.stream.send_file(file, range).await
     }
 
     /// How many bytes have been accepted that the kernel has yet to take.

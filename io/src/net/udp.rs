@@ -10,11 +10,11 @@ use bytes::BufMut;
 use socket2::{Domain, Type};
 use tokio::io::ReadBuf;
 
-use super::ToSocketAddrs;
 use super::address::to_ip;
 use super::datagram::datagram_socket;
 use super::endpoint::{EndpointHandle, options};
-use crate::reactor::{Direction, Interest};
+use super::{Datagram, RecvBatch, ToSocketAddrs};
+use crate::reactor::Interest;
 use crate::socket::{self, Socket};
 use crate::sys::append;
 
@@ -80,6 +80,37 @@ impl UdpSocket {
         peer: SocketAddr,
     ) -> Poll<io::Result<usize>> {
         self.endpoint.poll_send(cx, bytes, Some(&peer.into()))
+    }
+
+    /// Sends the first of `datagrams` and as many more as it can, and gives how many. An error is that of
+    /// the first, so call it again with the rest until none is left.
+    ///
+    /// On Linux this is one system call, and a run of one size to one peer is one trip through the
+    /// kernel's stack too.
+    ///
+    /// # Cancelling
+    ///
+    /// If the future is dropped, nothing has been sent.
+    pub async fn send_batch(&self, datagrams: &[Datagram<'_>]) -> io::Result<usize> {
+        poll_fn(|cx| self.endpoint.poll_until_sent(cx, || self.try_send_batch(datagrams))).await
+    }
+
+    /// [`send_batch`](Self::send_batch) now, or `WouldBlock`.
+    pub fn try_send_batch(&self, datagrams: &[Datagram<'_>]) -> io::Result<usize> {
+        self.endpoint.try_send_by(None, |batching, socket| batching.send(socket, datagrams))
+    }
+
+    /// Waits for a datagram, receives it and whichever others there is room for in `batch`, and gives how
+    /// many. An error comes by itself, in its place among them.
+    ///
+    /// # Cancelling
+    ///
+    /// If the future is dropped, nothing has been received.
+    pub async fn recv_batch(&self, batch: &mut RecvBatch) -> io::Result<usize> {
+        poll_fn(|cx| {
+            self.endpoint.poll_recv_by(cx, |batching, socket| batching.recv(socket, batch))
+        })
+        .await
     }
 
     /// [`recv`](Self::recv), leaving the datagram to be received again. It is as safe to cancel.

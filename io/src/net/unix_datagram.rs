@@ -16,7 +16,7 @@ use super::address::{from_path, to_unix};
 use super::datagram::datagram_socket;
 use super::endpoint::EndpointHandle;
 use crate::eviction::making_room;
-use crate::reactor::{Direction, Interest};
+use crate::reactor::Interest;
 use crate::socket::{self, Socket};
 use crate::sys::append;
 

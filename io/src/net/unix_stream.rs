@@ -2,6 +2,8 @@
 
 use std::future::poll_fn;
 use std::io::{self, IoSlice, IoSliceMut};
+use std::ops::RangeBounds;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::{self, SocketAddr};
 use std::panic::Location;
 use std::path::Path;
@@ -18,6 +20,7 @@ use super::address::{from_path, path_of, to_unix};
 use super::connect::connect;
 use super::halves::{self, Parts, Whole};
 use super::{OwnedReadHalf, OwnedWriteHalf, ReadHalf, WriteHalf};
+use crate::fs::File;
 use crate::input::{Input, StillBuffered};
 use crate::reactor::{Interest, Ready, impl_as_fd};
 use crate::socket::{self, Socket};
@@ -81,7 +84,8 @@ impl UnixStream {
     /// Gives up the socket, which stays non-blocking. If that would lose buffered input or queued
     /// output, the error is a [`StillBuffered`] that holds this stream.
     pub fn into_std(self) -> io::Result<net::UnixStream> {
-        let (unread, unsent) = (self.input.len(), self.stream.unsent()?);
+        let (unread, unsent) =
+            (self.input.len() + self.stream.untaken_fds()?, self.stream.unsent()?);
         StillBuffered::check(self, unread, unsent)?.stream.release().map(Into::into)
     }
 
@@ -177,6 +181,15 @@ impl UnixStream {
         self.stream.poll_ready(None, cx, Interest::WRITABLE).map_ok(drop)
     }
 
+    /// As [`TcpStream::send_file`](super::TcpStream::send_file), also when it is cancelled.
+    pub async fn send_file(
+        &mut self,
+        file: &File,
+        range: impl RangeBounds<u64>,
+    ) -> io::Result<u64> {
+        self.stream.send_file(file, range).await
+    }
+
     /// How many bytes have been accepted that the kernel has yet to take.
     #[track_caller]
     pub fn queued_bytes(&self) -> usize {
@@ -235,6 +248,34 @@ impl UnixStream {
     /// [`destroy`](Self::destroy), but a TCP peer is always reset.
     pub fn reset(&self) -> Closing {
         self.stream.destroy(true)
+    }
+
+    /// Writes `bytes`, of which there must be one at least, and gives the peer duplicates of up to 253
+    /// descriptors with the first. If it takes only some of the bytes, write the rest without them.
+    ///
+    /// # Cancelling
+    ///
+    /// If the future is dropped, nothing has been sent.
+    pub async fn send_with_fds(
+        &mut self,
+        bytes: &[u8],
+        fds: &[BorrowedFd<'_>],
+    ) -> io::Result<usize> {
+        self.stream.send_with_fds(bytes, fds).await
+    }
+
+    /// Reads, and gives the descriptors that came with those bytes. They are close-on-exec.
+    ///
+    /// Descriptors whose bytes some other read has taken are kept, and the next call of this gives them
+    /// without waiting, perhaps with no bytes. So the end of the stream is neither bytes nor descriptors.
+    /// Up to 506 are kept. If more come, or the process has no room for them, they are closed and a call
+    /// of this gives an error in their place. A close with any left gives an error too.
+    ///
+    /// # Cancelling
+    ///
+    /// Loses nothing.
+    pub async fn recv_with_fds(&mut self, buf: &mut [u8]) -> io::Result<(usize, Vec<OwnedFd>)> {
+        poll_fn(|cx| self.stream.poll_recv_with_fds(&mut self.input, cx, buf)).await
     }
 
     /// Who was at the other end when the connection was made.

@@ -238,6 +238,10 @@ fn install(number: c_int, action: &sigaction) -> io::Result<()> {
     check(unsafe { libc::sigaction(number, action, ptr::null_mut()) }).map(drop)
 }
 
+pub(crate) fn is_sigpipe_ignored() -> bool {
+    on_top(libc::SIGPIPE).is_ok_and(|top| top.sa_sigaction == SIG_IGN)
+}
+
 /// Changes this thread's mask, and gives the one before.
 fn change_mask(how: c_int, signals: &[c_int]) -> io::Result<libc::sigset_t> {
     let (mut set, mut before) = (no_handler().sa_mask, no_handler().sa_mask);

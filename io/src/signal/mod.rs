@@ -21,7 +21,7 @@ use phaseloop_executor::raw::{
 };
 
 pub use ctrl_c::ctrl_c;
-pub(crate) use handler::unblock_all_in_child;
+pub(crate) use handler::{is_sigpipe_ignored, unblock_all_in_child};
 pub use kind::SignalKind;
 pub(crate) use subscription::Subscription;
 

@@ -54,6 +54,7 @@ impl Kind for Stream {
     fn close(self: Rc<Self>, cause: Cause) -> Drain {
         let fate = self.fate.replace(Fate { close_has_begun: true, ..self.fate.get() });
         self.socket.source.wake_all();
+        self.rights.close().unwrap_or_else(|error| self.link.fail(error));
         self.send_everything();
         if self.take_linger() == Some(Duration::ZERO) {
             self.destroy(true);

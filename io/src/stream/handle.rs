@@ -35,6 +35,7 @@ impl StreamHandle {
                 origin,
                 failure: Default::default(),
                 output: Default::default(),
+                rights: Default::default(),
                 fate: Cell::default(),
                 saw_eof: Cell::new(false),
                 has_unread: Cell::new(false),
@@ -158,6 +159,11 @@ impl StreamHandle {
         let stream = self.handle.get()?;
         stream.send_everything();
         stream.check().map(|()| stream.queued())
+    }
+
+    /// How many descriptors have arrived that nobody has taken.
+    pub(crate) fn untaken_fds(&self) -> io::Result<usize> {
+        Ok(self.handle.get()?.rights.count())
     }
 
     pub(crate) fn release(&mut self) -> io::Result<OwnedFd> {

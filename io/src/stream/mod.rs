@@ -8,6 +8,8 @@ mod close;
 mod handle;
 mod linger;
 mod read;
+mod rights;
+mod send_file;
 mod write;
 
 use std::cell::{Cell, RefCell};
@@ -31,6 +33,7 @@ pub(crate) struct Stream {
     /// The first failure. Every later write, flush and close gives it too.
     failure: RefCell<Option<io::Error>>,
     output: write::Output,
+    rights: rights::Rights,
     fate: Cell<close::Fate>,
     saw_eof: Cell<bool>,
     /// Whether input has been taken from the kernel, and then not consumed.

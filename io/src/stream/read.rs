@@ -5,23 +5,29 @@ use std::task::{Context, Poll};
 
 use tokio::io::ReadBuf;
 
-use super::Stream;
+use super::{Protocol, Stream};
 use crate::input::{Reader, refuse};
 use crate::reactor::{Direction, closed_error};
 
 impl Reader for Stream {
     #[inline]
     fn poll_read(&self, cx: &Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        if let Err(error) = self.check_readable() {
-            return refuse(cx, error);
+        self.poll_read_by(cx, buf, Self::recv)
+    }
+
+    #[inline]
+    fn poll_read_ahead(&self, cx: &Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        // Only Linux joins bytes that have descriptors to the bytes before them.
+        if self.protocol == Protocol::Unix && cfg!(target_os = "linux") {
+            return self
+                .poll_read_by(cx, buf, |this, buf| this.rights.recv_ahead(&this.socket, buf));
         }
-        let read = self.socket.source.poll_io(cx, Direction::Read, || self.socket.recv(buf, false));
-        read.map(|read| self.after_read(read, buf))
+        self.poll_read(cx, buf)
     }
 
     fn try_read(&self, buf: &mut ReadBuf<'_>) -> io::Result<()> {
         self.check_readable()?;
-        let read = self.socket.source.try_io(Direction::Read, || self.socket.recv(buf, false));
+        let read = self.socket.source.try_io(Direction::Read, || self.recv(buf));
         // The caller may be about to spin until the peer answers what is held.
         self.after_read(read, buf).inspect_err(|_| self.push())
     }
@@ -35,6 +41,28 @@ impl Reader for Stream {
 }
 
 impl Stream {
+    #[inline]
+    fn recv(&self, buf: &mut ReadBuf<'_>) -> io::Result<usize> {
+        match self.protocol {
+            Protocol::Tcp => self.socket.recv(buf, false),
+            Protocol::Unix => self.rights.recv(&self.socket, buf),
+        }
+    }
+
+    #[inline]
+    fn poll_read_by(
+        &self,
+        cx: &Context<'_>,
+        buf: &mut ReadBuf<'_>,
+        recv: impl Fn(&Self, &mut ReadBuf<'_>) -> io::Result<usize>,
+    ) -> Poll<io::Result<()>> {
+        if let Err(error) = self.check_readable() {
+            return refuse(cx, error);
+        }
+        let read = self.socket.source.poll_io(cx, Direction::Read, || recv(self, buf));
+        read.map(|read| self.after_read(read, buf))
+    }
+
     pub(super) fn poll_peek(
         &self,
         cx: &Context<'_>,

@@ -24,7 +24,7 @@ use super::{Protocol, Stream};
 use crate::buffer::{Buffer, WRITE_POOL};
 use crate::input::refuse;
 use crate::reactor::{Direction, EventHandler, Interest, Ready, closed_error};
-use crate::socket::CAN_HOLD;
+use crate::socket::{CAN_HOLD, Socket};
 
 /// With this much queued, writes wait.
 const HIGH_WATER: usize = 64 << 10;
@@ -96,6 +96,35 @@ impl Stream {
         }
         self.socket.source.park(cx, Interest::WRITABLE)?;
         Poll::Pending
+    }
+
+    /// Writes by a call that the queue cannot stand in for, once the queue has gone.
+    pub(super) fn poll_send_with(
+        self: &Rc<Self>,
+        cx: &Context<'_>,
+        send: impl Fn(&Socket) -> io::Result<usize>,
+    ) -> Poll<io::Result<usize>> {
+        if let Err(error) = self.check_writable() {
+            return refuse(cx, error);
+        }
+        if self.queued() > 0 {
+            ready!(self.poll_flush(cx))?;
+        }
+        let sent = ready!(self.socket.source.poll_io(cx, Direction::Write, || send(&self.socket)));
+        match sent {
+            // Counted as part of a burst, so that the next header is held for its file.
+            Ok(1..) => {
+                self.is_in_a_burst();
+                self.note_custom_write();
+            }
+            // Any other error is about what was to be sent, and not about the connection.
+            Err(error) if is_connection_error(&error) => {
+                self.fail(error);
+                return Poll::Ready(self.check().map(|()| 0));
+            }
+            _ => {}
+        }
+        Poll::Ready(sent)
     }
 
     /// Accepts the whole message or none of it, so the queue can pass its limit by one message.
@@ -395,6 +424,11 @@ impl Stream {
             drop(self.output.side.replace(WriteSide::Destroyed));
         }
     }
+}
+
+fn is_connection_error(error: &io::Error) -> bool {
+    use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, TimedOut};
+    matches!(error.kind(), BrokenPipe | ConnectionAborted | ConnectionReset | TimedOut)
 }
 
 #[inline]
