@@ -98,7 +98,7 @@ pub mod prelude {
     pub use crate::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
 }
 
-/// Standard streams, pipes, readiness, and tokio's I/O traits and helpers, which need no runtime.
+/// Standard streams, terminals, pipes, readiness, and tokio's I/O traits and helpers, which need no runtime.
 pub mod io {
     #[doc(no_inline)]
     pub use std::io::{Error, ErrorKind, Result, SeekFrom};
@@ -112,9 +112,9 @@ pub mod io {
     };
     pub use phaseloop_io::{
         AsyncFd, AsyncFdReadyGuard, AsyncFdReadyMutGuard, AsyncFdRegisterError, Cooperative, Empty,
-        Interest, PipeReader, PipeWriter, Ready, Repeat, Sink, Stderr, Stdin, Stdout,
-        StillBuffered, TryIoError, copy, copy_bidirectional, copy_buf, empty, pipe, repeat, sink,
-        stderr, stdin, stdout,
+        Interest, PipeReader, PipeWriter, Ready, Repeat, Resizes, Sink, Stderr, Stdin, Stdout,
+        StillBuffered, TryIoError, Tty, TtyMode, WindowSize, copy, copy_bidirectional, copy_buf,
+        empty, pipe, repeat, sink, stderr, stdin, stdout,
     };
 
     /// [`AsyncFd`], where tokio has it.

@@ -8,7 +8,7 @@
 //! | `reactor` | Descriptors and readiness |
 //! | `socket` | Every call that is made on a socket |
 //! | `stream`, `pipe` | Reading, writing and closing |
-//! | `net`, `fs`, `signal`, `process` | The kinds of handle |
+//! | `net`, `fs`, `signal`, `process`, `tty` | The kinds of handle |
 //! | `driver` | All of the above, whose shared state it owns |
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
@@ -32,6 +32,7 @@ mod socket;
 mod stream;
 mod sys;
 mod traits;
+mod tty;
 
 pub use async_fd::{
     AsyncFd, AsyncFdReadyGuard, AsyncFdReadyMutGuard, AsyncFdRegisterError, TryIoError,
@@ -47,3 +48,4 @@ pub use stream::{Ending, StreamLimits};
 /// tokio's traits and helpers, which need no runtime.
 #[doc(no_inline)]
 pub use tokio::io as tokio_io;
+pub use tty::{Resizes, Tty, TtyMode, WindowSize};

@@ -271,3 +271,28 @@ fn an_unreferenced_server_holds_the_loop_only_while_it_has_connections() {
     assert!(!event_loop.run(RunMode::Default));
     assert_eq!((server.connections(), read_all(peer).len()), (0, 1));
 }
+
+#[phaseloop::test]
+async fn a_listener_that_is_taken_back_keeps_its_clients_while_connections_go_on() {
+    use phaseloop::net::{TcpListener, UnixListener};
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    let server = Server::start(listener, async |mut stream, _| {
+        let byte = stream.read_u8().await?;
+        stream.write_u8(byte).await
+    });
+    assert!(
+        server.take_listener::<UnixListener>().unwrap_err().to_string().contains("another type")
+    );
+    let mut early = TcpStream::connect(address).await.unwrap();
+    until(|| server.connections() == 1).await;
+
+    let waiting = std::net::TcpStream::connect(address).unwrap();
+    let listener: TcpListener = server.take_listener().unwrap();
+    assert!(server.take_listener::<TcpListener>().unwrap_err().to_string().contains("no listener"));
+    early.write_u8(7).await.unwrap();
+    assert_eq!(early.read_u8().await.unwrap(), 7);
+    drop(early);
+    server.close().await.unwrap();
+    assert_eq!(listener.accept().await.unwrap().1, waiting.local_addr().unwrap());
+}

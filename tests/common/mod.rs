@@ -1,6 +1,8 @@
 //! What the tests share.
 #![allow(dead_code, unreachable_pub, unexpected_cfgs)]
 
+pub mod seeds;
+
 use std::cell::RefCell;
 use std::io::Read;
 use std::net;

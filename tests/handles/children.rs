@@ -206,3 +206,33 @@ fn a_child_that_takes_no_input_does_not_hold_up_teardown() {
     });
     rustix::process::kill_process(pid, rustix::process::Signal::KILL).expect("it still runs");
 }
+
+#[test]
+fn extra_descriptors_get_their_numbers_whatever_had_them() {
+    use std::os::fd::AsRawFd;
+    crate::common::alone(|| {
+        // The shell names none above 9.
+        let [(mut first, one), (mut second, other)] = [(); 2].map(|()| std::io::pipe().unwrap());
+        let (of_one, of_other) = (one.as_raw_fd(), other.as_raw_fd());
+        phaseloop::block_on(async {
+            let mut command = sh(&format!("echo one >&{of_other}; echo other >&{of_one}"));
+            command.fd(of_other, std::io::pipe().unwrap().1).fd(of_other, one).fd(of_one, other);
+            for _ in 0..2 {
+                assert!(command.status().await.unwrap().success());
+            }
+        });
+        let heard = [&mut first, &mut second].map(crate::common::read_all);
+        assert_eq!(heard, [&b"one\none\n"[..], b"other\nother\n"]);
+    });
+}
+
+#[phaseloop::test]
+async fn extra_descriptors_hide_no_failure_to_start() {
+    let null = || std::fs::File::open("/dev/null").unwrap();
+    for number in 3..64 {
+        let error = Command::new("/no/such/program").fd(number, null()).spawn().unwrap_err();
+        assert_eq!(error.kind(), std::io::ErrorKind::NotFound, "as {number}");
+    }
+    let error = sh("true").fd(-1, null()).spawn().unwrap_err();
+    assert_eq!(error.to_string(), "a child cannot have the descriptor -1");
+}

@@ -12,6 +12,7 @@ use futures_util::poll;
 use phaseloop::fs::{File, FsPoll};
 use phaseloop::inspect::{self, HandleState, TaskState};
 use phaseloop::io::{AsyncFd, Interest, PipeReader, PipeWriter, Stderr, Stdin, Stdout};
+use phaseloop::io::{Resizes, Tty, TtyMode};
 use phaseloop::net::{self, TcpListener, TcpStream, UdpSocket};
 use phaseloop::net::{UnixDatagram, UnixListener, UnixStream};
 use phaseloop::phase::{Check, Idle, Notify, Prepare};
@@ -23,7 +24,7 @@ use phaseloop::{Closed, Closing, HandleId, JoinHandle, Loop, OnClose, Phase, Run
 use phaseloop::{TaskGroup, on_close, spawn, turn};
 
 use crate::common::{Log, TIME_LIMIT, alone, connection, open_descriptors, until};
-use crate::support::Scratch;
+use crate::support::{Scratch, pty};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -52,7 +53,7 @@ any_handle!(Timer, Idle, Prepare, Check, Notify, JoinHandle<()>, TaskGroup, OnCl
 any_handle!(TcpListener, TcpStream, net::OwnedReadHalf, net::OwnedWriteHalf, UdpSocket);
 any_handle!(UnixListener, UnixStream, net::unix::OwnedReadHalf, net::unix::OwnedWriteHalf);
 any_handle!(UnixDatagram, PipeReader, PipeWriter, Stdin, Stdout, Stderr, AsyncFd<io::PipeReader>);
-any_handle!(File, FsPoll, phaseloop::fs::FsEvents, Child, Signal);
+any_handle!(File, FsPoll, phaseloop::fs::FsEvents, Child, Signal, Tty, Resizes);
 
 /// An open handle, and what it needs around it: a peer, or a directory.
 type Specimen = (Box<dyn AnyHandle>, Box<dyn Any>);
@@ -158,6 +159,19 @@ fn every_kind() -> Vec<Row> {
         "Stdin", inactive, at_once => (phaseloop::io::stdin(), ());
         "Stdout", inactive, at_once => (phaseloop::io::stdout(), ());
         "Stderr", inactive, at_once => (phaseloop::io::stderr(), ());
+        "Tty", inactive, at_once => {
+            let (master, terminal) = pty();
+            let tty = Tty::new(terminal)?;
+            tty.set_mode(TtyMode::Raw)?;
+            (tty, master)
+        };
+        "Signal, of resizes", active, at_once => {
+            let (master, terminal) = pty();
+            let tty = Tty::new(terminal)?;
+            let resizes = tty.resizes()?;
+            tty.close().await?;
+            (resizes, master)
+        };
         "AsyncFd", active, at_once => {
             let (reader, writer) = io::pipe()?;
             let watched = AsyncFd::new(reader)?;

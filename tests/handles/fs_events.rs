@@ -18,11 +18,11 @@ async fn next(watcher: &mut FsEvents) -> (FsEventKind, PathBuf) {
 }
 
 /// Makes `count` events in a directory, no two neighbours alike, so that none is merged.
-fn storm(files: &mut [fs::File; 2], count: usize) {
+pub(crate) fn storm(files: &mut [fs::File; 2], count: usize) {
     (0..count).for_each(|number| files[number % 2].write_all(b"x").unwrap());
 }
 
-fn two_files(scratch: &Scratch) -> [fs::File; 2] {
+pub(crate) fn two_files(scratch: &Scratch) -> [fs::File; 2] {
     ["a", "b"].map(|name| fs::File::create(scratch.path(name)).unwrap())
 }
 

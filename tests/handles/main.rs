@@ -19,6 +19,10 @@ mod file_order;
 mod fs_events;
 mod fs_functions;
 mod fs_poll;
+#[cfg(target_os = "linux")]
+mod fs_tree;
+#[cfg(feature = "hyper")]
+mod hot_restart;
 mod lookups;
 mod pipes;
 mod reaping;
@@ -27,5 +31,6 @@ mod shared_signals;
 mod signals;
 mod stdio;
 mod supervise;
+mod tty;
 mod udp;
 mod unix_sockets;

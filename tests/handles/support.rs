@@ -9,7 +9,7 @@ use std::process::Stdio;
 use std::sync::mpsc;
 
 use futures_util::FutureExt;
-use phaseloop::io::{AsyncWriteExt, PipeWriter};
+use phaseloop::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, PipeWriter};
 use phaseloop::process::Command;
 use phaseloop::raw::{Job, JobClass};
 use phaseloop::time::timeout;
@@ -105,8 +105,8 @@ pub(crate) fn is_blocking(fd: impl std::os::fd::AsFd) -> bool {
     !rustix::fs::fcntl_getfl(fd).unwrap().contains(OFlags::NONBLOCK)
 }
 
-/// A pseudo-terminal that passes bytes unchanged: its master side, and the terminal.
-pub(crate) fn raw_pty() -> (fs::File, fs::File) {
+/// A pseudo-terminal: its master side, and the terminal.
+pub(crate) fn pty() -> (fs::File, fs::File) {
     #[cfg(target_os = "linux")]
     let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
     #[cfg(not(target_os = "linux"))]
@@ -116,10 +116,39 @@ pub(crate) fn raw_pty() -> (fs::File, fs::File) {
     let name = pty::ptsname(&master, Vec::new()).unwrap();
     let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
     let terminal = rustix::fs::open(name, flags, Mode::empty()).unwrap();
+    (master.into(), terminal.into())
+}
+
+/// One that passes bytes unchanged.
+pub(crate) fn raw_pty() -> (fs::File, fs::File) {
+    let (master, terminal) = pty();
     let mut settings = termios::tcgetattr(&terminal).unwrap();
     settings.make_raw();
     termios::tcsetattr(&terminal, OptionalActions::Now, &settings).unwrap();
-    (master.into(), terminal.into())
+    (master, terminal)
+}
+
+pub(crate) fn is_raw(terminal: impl std::os::fd::AsFd) -> bool {
+    !termios::tcgetattr(terminal).unwrap().local_modes.contains(termios::LocalModes::ICANON)
+}
+
+/// Makes standard input this process's controlling terminal, as a login does.
+pub(crate) fn log_in() {
+    rustix::process::setsid().unwrap();
+    rustix::process::ioctl_tiocsctty(std::io::stdin()).unwrap();
+}
+
+/// Reads until `text` has been seen, and gives all that was read.
+pub(crate) async fn read_past(reader: &mut (impl AsyncRead + Unpin), text: &str) -> String {
+    let mut seen = Vec::new();
+    while !seen.ends_with(text.as_bytes()) {
+        let byte =
+            timeout(TIME_LIMIT, reader.read_u8()).await.map_err(Into::into).and_then(|it| it);
+        seen.push(
+            byte.unwrap_or_else(|error| panic!("no {text:?} in {}: {error}", seen.escape_ascii())),
+        );
+    }
+    String::from_utf8_lossy(&seen).into()
 }
 
 /// Sends this thread a signal. Its handler has run by the time this returns.

@@ -59,7 +59,7 @@ fn handles_can_go_anywhere() {
         net::UnixListener, net::UnixStream, net::UnixDatagram,
         net::OwnedReadHalf, net::OwnedWriteHalf, net::unix::OwnedReadHalf, net::unix::OwnedWriteHalf,
         io::Stdin, io::Stdout, io::Stderr, io::PipeReader, io::PipeWriter, io::AsyncFd<OwnedFd>,
-        fs::File, fs::FsPoll, fs::FsEvents, fs::ReadDir,
+        io::Tty, io::Resizes, fs::File, fs::FsPoll, fs::FsEvents, fs::ReadDir,
         process::Child, process::ChildStdin, process::ChildStdout, process::ChildStderr,
         signal::Signal, raw::Handle<Rc<()>>, raw::Request,
     );

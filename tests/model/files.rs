@@ -13,7 +13,7 @@ use phaseloop::{Loop, Test, fs};
 use rustix::fs::{FlockOperation, flock};
 
 use crate::common::pattern;
-use crate::seeds::{any_magnitude, for_each_seed};
+use crate::common::seeds::{any_magnitude, for_each_seed};
 
 const NAMES: [&str; 3] = ["a", "b", "c"];
 const HANDLES: usize = 3;

@@ -12,8 +12,8 @@ use phaseloop::net::{TcpStream, UnixStream};
 use phaseloop::prelude::*;
 use rustix::process::{Signal, getpid, kill_process};
 
+use crate::common::seeds::{any_magnitude, for_each_seed};
 use crate::common::{pattern, rerun};
-use crate::seeds::{any_magnitude, for_each_seed};
 
 const PLAN: &str = "PHASELOOP_TEST_PLAN";
 

@@ -10,7 +10,6 @@ mod files;
 mod killed;
 mod late_work;
 mod programs;
-mod seeds;
 mod soundness;
 mod streams;
 mod timers;

@@ -21,7 +21,7 @@ use phaseloop::{Phase, TaskGroup, Test, inspect, spawn, yield_now};
 use socket2::SockRef;
 
 use crate::common::pattern;
-use crate::seeds::{any_magnitude, for_each_seed};
+use crate::common::seeds::{any_magnitude, for_each_seed};
 
 const HIGH_WATER: usize = 64 << 10;
 const TINY_BUFFER: u32 = 4096;

@@ -15,7 +15,7 @@ use futures_util::FutureExt;
 use phaseloop::time::{Instant, Sleep, Timer, advance, sleep, sleep_until};
 use phaseloop::{Loop, Phase, Tick};
 
-use crate::seeds::{any_magnitude, for_each_seed};
+use crate::common::seeds::{any_magnitude, for_each_seed};
 
 #[test]
 fn timers_fire_exactly_as_a_sorted_list_says() {

@@ -15,8 +15,6 @@ mod cursor;
 mod events;
 mod file;
 mod functions;
-#[cfg(target_os = "linux")]
-mod inotify;
 mod open_file;
 mod open_options;
 mod poll;
@@ -43,7 +41,7 @@ pub(crate) fn clear() {
     backlog::clear();
     queue::clear();
     #[cfg(target_os = "linux")]
-    inotify::clear();
+    events::clear();
 }
 
 /// Polls the future in `slot`, if there is one, and takes it out when it is done.

@@ -18,15 +18,21 @@ pub trait Listener: Sized {
 
     #[doc(hidden)]
     fn into_parts(self) -> ListenerParts<Self::Stream>;
+
+    #[doc(hidden)]
+    fn from_endpoint(endpoint: ListenerEndpoint) -> Result<Self, ListenerEndpoint>;
 }
 
 /// Only this crate can make one, which seals the trait.
 #[allow(missing_debug_implementations, unreachable_pub)]
 pub struct ListenerParts<S> {
-    pub(super) endpoint: EndpointHandle,
-    pub(super) protocol: Protocol,
+    pub(super) endpoint: ListenerEndpoint,
     pub(super) wrap: fn(StreamHandle) -> S,
 }
+
+/// A listener of either kind.
+#[allow(missing_debug_implementations, unreachable_pub)]
+pub struct ListenerEndpoint(pub(super) EndpointHandle, pub(super) Protocol);
 
 /// For a type with a field `endpoint`.
 macro_rules! listener {
@@ -84,6 +90,8 @@ macro_rules! listener {
             }
         }
 
+        use super::listener::ListenerEndpoint;
+
         impl super::Listener for $type {
             type Stream = $stream;
             type Address = $address;
@@ -93,8 +101,12 @@ macro_rules! listener {
             }
 
             fn into_parts(self) -> super::listener::ListenerParts<$stream> {
-                let (endpoint, protocol, wrap) = (self.endpoint, $protocol, $stream::wrap);
-                super::listener::ListenerParts { endpoint, protocol, wrap }
+                let endpoint = ListenerEndpoint(self.endpoint, $protocol);
+                super::listener::ListenerParts { endpoint, wrap: $stream::wrap }
+            }
+
+            fn from_endpoint(it: ListenerEndpoint) -> Result<Self, ListenerEndpoint> {
+                if it.1 == $protocol { Ok(Self { endpoint: it.0 }) } else { Err(it) }
             }
         }
 

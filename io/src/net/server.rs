@@ -15,8 +15,8 @@ use phaseloop_executor::raw::{
 use phaseloop_executor::{JoinHandle, LoopErrorKind, Stopping};
 use phaseloop_timers::timeout;
 
-use super::endpoint::{Endpoint, EndpointHandle};
-use super::listener::{Listener, ListenerParts};
+use super::endpoint::Endpoint;
+use super::listener::{Listener, ListenerEndpoint, ListenerParts};
 use crate::stream::{Protocol, StreamHandle};
 
 /// Nobody is there to give a dropped server's close a deadline, so its handlers get this long.
@@ -33,7 +33,7 @@ pub struct Server {
 
 struct Serving {
     link: Link,
-    listener: Cell<Option<EndpointHandle>>,
+    listener: Cell<Option<ListenerEndpoint>>,
     accepting: Cell<Option<JoinHandle<()>>>,
     most_connections: Cell<usize>,
     until_fewer: Waiters,
@@ -54,9 +54,8 @@ impl Server {
         listener: L,
         handler: impl AsyncFn(L::Stream, Stopping) -> io::Result<()> + 'static,
     ) -> Self {
-        let (site, ListenerParts { endpoint, protocol, wrap }) =
-            (Location::caller(), listener.into_parts());
-        let listener = endpoint.handle.local();
+        let (site, ListenerParts { endpoint, wrap }) = (Location::caller(), listener.into_parts());
+        let (listener, protocol) = (endpoint.0.handle.local(), endpoint.1);
         listener.link.set_ref(false);
         let handle = Handle::open("Server", site, |link| Serving {
             link,
@@ -90,6 +89,26 @@ impl Server {
         server.most_connections.set(limit);
         server.until_fewer.wake_all();
         self
+    }
+
+    /// Stops accepting, and gives back the listener, whose backlog keeps the clients that are waiting.
+    /// The connections go on until the server is closed.
+    ///
+    /// It is an error if the server no longer has a listener, or if `L` is not its type.
+    pub fn take_listener<L: Listener>(&self) -> io::Result<L> {
+        let server = self.handle.get()?;
+        let refuse = |why| io::Error::new(io::ErrorKind::InvalidInput, why);
+        let endpoint =
+            server.listener.take().ok_or_else(|| refuse("the server has no listener"))?;
+        let link = endpoint.0.handle.link();
+        let listener = L::from_endpoint(endpoint).map_err(|endpoint| {
+            server.listener.set(Some(endpoint));
+            refuse("the server's listener is of another type")
+        })?;
+        server.accepting.take().inspect(JoinHandle::abort);
+        server.link.set_active(false);
+        link.set_ref(true);
+        Ok(listener)
     }
 
     /// A future that is ready once the server has started to close.
@@ -152,10 +171,8 @@ impl Serving {
 
 impl Kind for Serving {
     fn close(self: Rc<Self>, cause: Cause) -> Drain {
-        if let Some(accepting) = self.accepting.take() {
-            accepting.abort();
-        }
-        let listener = self.listener.take().map(EndpointHandle::close);
+        self.accepting.take().inspect(JoinHandle::abort);
+        let listener = self.listener.take().map(|listener| listener.0.close());
         self.trigger.fire();
         if cause == Cause::Dropped && self.link.task_count() > 0 {
             let server = self.clone();

@@ -23,6 +23,7 @@ use rustix::net::{RecvFlags, SendFlags};
 use tokio::io::ReadBuf;
 
 pub use ends::{PipeReader, PipeWriter, pipe};
+pub(crate) use stdio::open_shared;
 pub use stdio::{Stderr, Stdin, Stdout, stderr, stdin, stdout};
 
 use crate::input::{Reader, refuse};
@@ -65,20 +66,14 @@ pub(crate) struct PipeHandle {
 }
 
 impl PipeHandle {
-    /// With an error in place of a descriptor, every operation gives that error.
     #[track_caller]
     pub(crate) fn open(
         name: &'static str,
         site: Site,
-        (fd, access): (io::Result<OwnedFd>, Access),
+        opened: (io::Result<OwnedFd>, Access),
         can_end: bool,
     ) -> Self {
-        let (fd, failure) = fd.map_or_else(|error| (None, Some(error)), |fd| (Some(fd), None));
-        let handle = Handle::open(name, site, |link| {
-            let source = Source::new(fd);
-            source.activate_while_reading(&link);
-            Pipe { link, source, access, failure: failure.into(), on_pool: None.into(), can_end }
-        });
+        let handle = Handle::open(name, site, |link| Pipe::new(link, opened, can_end));
         Self { loan: Loan::default(), handle }
     }
 
@@ -134,6 +129,23 @@ impl Reader for Pipe {
 }
 
 impl Pipe {
+    /// With an error in place of a descriptor, every operation gives that error.
+    pub(crate) fn new(
+        link: Link,
+        (fd, access): (io::Result<OwnedFd>, Access),
+        can_end: bool,
+    ) -> Self {
+        let (fd, failure) = fd.map_or_else(|error| (None, Some(error)), |fd| (Some(fd), None));
+        let source = Source::new(fd);
+        source.activate_while_reading(&link);
+        Self { link, source, access, failure: failure.into(), on_pool: None.into(), can_end }
+    }
+
+    pub(crate) fn close_now(&self) -> io::Result<()> {
+        self.on_pool.take();
+        self.result().and(self.source.close())
+    }
+
     fn read(&self, buf: &mut ReadBuf<'_>) -> io::Result<()> {
         self.require_ready(Direction::Read)?;
         self.source.with_fd(|fd| {
@@ -255,8 +267,7 @@ impl Pipe {
 
 impl Kind for Pipe {
     fn close(self: Rc<Self>, _: Cause) -> Drain {
-        self.on_pool.take();
-        Drain::Now(self.result().and(self.source.close()))
+        Drain::Now(self.close_now())
     }
 
     fn details(&self) -> String {

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::io;
+use std::os::fd::{OwnedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::panic::Location;
 use std::path::Path;
@@ -10,6 +11,7 @@ use std::process::{self, ExitStatus, Output, Stdio};
 use phaseloop_executor::raw::{expect_loop, flush_now};
 
 use super::Child;
+use super::extra_fds::ExtraFds;
 use crate::eviction::making_room;
 use crate::fs::Barrier;
 use crate::reactor::pay_for_a_syscall;
@@ -19,6 +21,7 @@ use crate::signal::unblock_all_in_child;
 #[derive(Debug)]
 pub struct Command {
     std: process::Command,
+    extra_fds: ExtraFds,
     kill_on_drop: bool,
     unblocks_signals: bool,
 }
@@ -68,6 +71,13 @@ impl Command {
         fn gid(id: u32);
         /// Sets the process group. With 0 the child leads a new one.
         fn process_group(id: i32);
+    }
+
+    /// Gives the child `fd` as its descriptor `number`. As with the standard streams, this process
+    /// keeps it open until the command is dropped.
+    pub fn fd(&mut self, number: RawFd, fd: impl Into<OwnedFd>) -> &mut Self {
+        self.extra_fds.add(&mut self.std, number, fd.into());
+        self
     }
 
     /// Adds a closure that the child runs just before `exec`.
@@ -133,7 +143,9 @@ impl Command {
         flush_now();
         Barrier::now().inspect(Barrier::wait);
         self.unblocks_signals = self.unblocks_signals || unblock_all_in_child(&mut self.std)?;
-        let child = making_room(|| spawn(&mut self.std))?;
+        let child = making_room(|| {
+            self.extra_fds.reserve_numbers().and_then(|_held| spawn(&mut self.std))
+        })?;
         Child::adopt(Location::caller(), child, self.std.get_program(), self.kill_on_drop)
     }
 
@@ -170,6 +182,6 @@ impl Command {
 
 impl From<process::Command> for Command {
     fn from(std: process::Command) -> Self {
-        Self { std, kill_on_drop: false, unblocks_signals: false }
+        Self { std, extra_fds: ExtraFds::default(), kill_on_drop: false, unblocks_signals: false }
     }
 }

@@ -5,6 +5,7 @@
 
 mod child;
 mod command;
+mod extra_fds;
 mod reaper;
 
 pub use child::Child;

@@ -16,12 +16,13 @@
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicI32, AtomicU8, AtomicU64, AtomicUsize};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::{io, mem, ptr};
 
 use libc::{SIG_DFL, SIG_IGN, c_int, c_void, sigaction, siginfo_t};
 
 use super::SignalKind;
+use super::mask::unblock;
 use crate::sys::check;
 
 type Action = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
@@ -34,6 +35,7 @@ const FORBIDDEN: [c_int; 5] =
 const UNLIMITED: u8 = u8::MAX;
 
 static SIGNALS: [OnceLock<Box<Caught>>; 129] = [const { OnceLock::new() }; 129];
+static HOOKS: OnceLock<Hooks> = OnceLock::new();
 static RUNNING: AtomicUsize = AtomicUsize::new(0);
 
 #[derive(Default)]
@@ -53,7 +55,7 @@ struct Below {
 
 #[derive(Default)]
 struct Stack {
-    listeners: usize,
+    users: usize,
     /// What each layer that is in the stack replaced.
     replaced: [Option<sigaction>; LAYERS.len()],
 }
@@ -69,12 +71,81 @@ struct Slot {
     next: OnceLock<Box<Slot>>,
 }
 
-/// Until it is dropped, each delivery of a signal is counted, and writes a byte to a pipe.
-pub(super) struct Listener {
+/// Keeps our handler in a signal's stack.
+struct Installed {
     number: c_int,
     caught: &'static Caught,
+}
+
+/// What to do around a signal's default action. Both must be async-signal-safe.
+pub(crate) struct Hooks {
+    /// Before the process ends or stops.
+    pub(crate) before: extern "C" fn(),
+    pub(crate) continued: extern "C" fn(),
+}
+
+/// Until it is dropped, the hooks run for the signals that commonly end, stop and continue a process.
+/// It takes no delivery, so each signal does what it would have done.
+pub(crate) struct DefaultActionGuard {
+    _signals: Vec<Installed>,
+}
+
+/// Until it is dropped, each delivery of a signal is counted, and writes a byte to a pipe.
+pub(super) struct Listener {
+    installed: Option<Installed>,
     slot: &'static Slot,
     _pipe: OwnedFd,
+}
+
+impl DefaultActionGuard {
+    /// A process has one set of hooks.
+    pub(crate) fn new(hooks: Hooks) -> io::Result<Self> {
+        use libc::{SIGABRT, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP};
+        HOOKS.get_or_init(|| hooks);
+        let signals = [SIGABRT, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP].into_iter();
+        let signals = signals.filter(|number| !is_ignored(*number));
+        let install =
+            |number| Installed::new(number, SIGNALS[number as usize].get_or_init(Box::default));
+        Ok(Self { _signals: signals.map(install).collect::<io::Result<_>>()? })
+    }
+}
+
+impl Installed {
+    fn new(number: c_int, caught: &'static Caught) -> io::Result<Self> {
+        let installed = Self { number, caught };
+        let mut stack = caught.lock();
+        stack.users += 1;
+        let pushed = stack.push(number, caught);
+        drop(stack);
+        pushed.map(|()| installed)
+    }
+}
+
+impl Drop for Installed {
+    fn drop(&mut self) {
+        let mut stack = self.caught.lock();
+        stack.users -= 1;
+        if stack.users == 0 {
+            stack.pop(self.number);
+        }
+    }
+}
+
+impl Caught {
+    fn lock(&self) -> MutexGuard<'_, Stack> {
+        self.stack.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn take_slot(&self, pipe: &OwnedFd) -> &Slot {
+        let (_one_at_a_time, mut slot) = (self.lock(), &self.first_slot);
+        while slot.pipe.load(SeqCst) != 0 {
+            slot = slot.next.get_or_init(Box::default);
+        }
+        slot.deliveries.store(0, SeqCst);
+        slot.room.store(UNLIMITED, SeqCst);
+        slot.pipe.store(pipe.as_raw_fd() + 1, SeqCst);
+        slot
+    }
 }
 
 impl Listener {
@@ -90,19 +161,10 @@ impl Listener {
         let caught = SIGNALS.get(number as usize).filter(|_| on_top(number).is_ok());
         let caught = caught.ok_or_else(|| refuse("there is no such signal"))?;
         let caught = caught.get_or_init(Box::default);
-        let mut stack = caught.stack.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut slot = &caught.first_slot;
-        while slot.pipe.load(SeqCst) != 0 {
-            slot = slot.next.get_or_init(Box::default);
-        }
-        slot.deliveries.store(0, SeqCst);
-        slot.room.store(UNLIMITED, SeqCst);
-        slot.pipe.store(pipe.as_raw_fd() + 1, SeqCst);
-        stack.listeners += 1;
-        let pushed = stack.push(number, caught);
-        drop(stack);
-        let listener = Self { number, caught, slot, _pipe: pipe };
-        pushed.and_then(|()| unblock(number)).map(|()| listener)
+        let mut listener = Self { installed: None, slot: caught.take_slot(&pipe), _pipe: pipe };
+        listener.installed = Some(Installed::new(number, caught)?);
+        // A launcher's mask is inherited, and would keep the signal from every thread.
+        unblock(number).map(|()| listener)
     }
 
     pub(super) fn deliveries(&self) -> u64 {
@@ -117,11 +179,7 @@ impl Listener {
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        let mut stack = self.caught.stack.lock().unwrap_or_else(PoisonError::into_inner);
-        stack.listeners -= 1;
-        if stack.listeners == 0 {
-            stack.pop(self.number);
-        }
+        self.installed = None;
         self.slot.pipe.store(0, SeqCst);
         while RUNNING.load(SeqCst) > 0 {
             std::thread::yield_now();
@@ -150,7 +208,7 @@ impl Stack {
         let ours =
             sigaction { sa_sigaction: LAYERS[layer] as usize, sa_flags: flags, ..no_handler() };
         // With no other listener there is no active layer, and the new one must tell from the start.
-        if self.listeners == 1 {
+        if self.users == 1 {
             caught.active.store(layer, SeqCst);
         }
         install(number, &ours)?;
@@ -174,12 +232,13 @@ extern "C" fn run<const LAYER: usize>(number: c_int, info: *mut siginfo_t, conte
     let Some(caught) = SIGNALS[number as usize].get() else { return };
     let (errno, below) = (errno::errno(), &caught.below[LAYER]);
     let is_taken = caught.active.load(SeqCst) == LAYER && tell_listeners(caught);
+    if let Some(hooks) = HOOKS.get().filter(|_| number == libc::SIGCONT) {
+        (hooks.continued)();
+    }
     match below.handler.load(SeqCst) {
-        SIG_DFL if !is_taken && on_top(number).is_ok_and(|top| layer_of(&top) == Some(LAYER)) => {
-            // Nobody handles it. It is blocked in here, and so takes effect on the return.
-            if ends_the_process(number) && install(number, &no_handler()).is_ok() {
-                // SAFETY: this takes no pointer.
-                unsafe { libc::raise(number) };
+        SIG_DFL if !is_taken => {
+            if let Some(ours) = on_top(number).ok().filter(|top| layer_of(top) == Some(LAYER)) {
+                do_default_action(number, &ours);
             }
         }
         SIG_DFL | SIG_IGN => {}
@@ -212,10 +271,20 @@ fn tell_listeners(caught: &Caught) -> bool {
     is_taken
 }
 
-/// By default, the others are ignored or stop the process.
-fn ends_the_process(number: c_int) -> bool {
-    use libc::{SIGCHLD, SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH};
-    ![SIGCHLD, SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH].contains(&number)
+/// Nobody handles the signal that `ours` is running for.
+fn do_default_action(number: c_int, ours: &sigaction) {
+    use libc::{SIGCHLD, SIGCONT, SIGURG, SIGWINCH};
+    if [SIGCHLD, SIGCONT, SIGURG, SIGWINCH].contains(&number) {
+        return;
+    }
+    HOOKS.get().inspect(|hooks| (hooks.before)());
+    if install(number, &no_handler()).and_then(|()| unblock(number)).is_ok() {
+        // SAFETY: this takes no pointer.
+        unsafe { libc::raise(number) };
+    }
+    // It only stopped the process, or not even that, as in an orphaned group.
+    drop(install(number, ours));
+    HOOKS.get().inspect(|hooks| (hooks.continued)());
 }
 
 fn layer_of(action: &sigaction) -> Option<usize> {
@@ -239,35 +308,9 @@ fn install(number: c_int, action: &sigaction) -> io::Result<()> {
 }
 
 pub(crate) fn is_sigpipe_ignored() -> bool {
-    on_top(libc::SIGPIPE).is_ok_and(|top| top.sa_sigaction == SIG_IGN)
+    is_ignored(libc::SIGPIPE)
 }
 
-/// Changes this thread's mask, and gives the one before.
-fn change_mask(how: c_int, signals: &[c_int]) -> io::Result<libc::sigset_t> {
-    let (mut set, mut before) = (no_handler().sa_mask, no_handler().sa_mask);
-    // SAFETY: these read and write only the two sets.
-    let code = unsafe {
-        signals.iter().for_each(|number| _ = libc::sigaddset(&raw mut set, *number));
-        libc::pthread_sigmask(how, &raw const set, &raw mut before)
-    };
-    if code == 0 { Ok(before) } else { Err(io::Error::from_raw_os_error(code)) }
-}
-
-/// A launcher's mask is inherited, and would keep the signal from every thread.
-fn unblock(number: c_int) -> io::Result<()> {
-    change_mask(libc::SIG_UNBLOCK, &[number]).map(drop)
-}
-
-/// Has the child start with no signal blocked. True if that took a step, which slows the start.
-pub(crate) fn unblock_all_in_child(command: &mut std::process::Command) -> io::Result<bool> {
-    let mask = change_mask(libc::SIG_BLOCK, &[])?;
-    // SAFETY: this only reads the set.
-    let any_blocked =
-        (1..65).any(|number| unsafe { libc::sigismember(&raw const mask, number) } == 1);
-    if any_blocked {
-        let unblock_all = || change_mask(libc::SIG_SETMASK, &[]).map(drop);
-        // SAFETY: the closure is async-signal-safe.
-        unsafe { std::os::unix::process::CommandExt::pre_exec(command, unblock_all) };
-    }
-    Ok(any_blocked)
+fn is_ignored(number: c_int) -> bool {
+    on_top(number).is_ok_and(|top| top.sa_sigaction == SIG_IGN)
 }

@@ -6,6 +6,7 @@
 mod ctrl_c;
 mod handler;
 mod kind;
+mod mask;
 mod subscription;
 
 use std::cell::Cell;
@@ -21,8 +22,9 @@ use phaseloop_executor::raw::{
 };
 
 pub use ctrl_c::ctrl_c;
-pub(crate) use handler::{is_sigpipe_ignored, unblock_all_in_child};
+pub(crate) use handler::{DefaultActionGuard, Hooks, is_sigpipe_ignored};
 pub use kind::SignalKind;
+pub(crate) use mask::{unblock_all_in_child, with_signals_blocked};
 pub(crate) use subscription::Subscription;
 
 /// The same names, where tokio has them.
@@ -49,12 +51,12 @@ pub(crate) fn clear() {
 
 /// A listener for one signal, and a `Stream` of its deliveries. It is active while it is open.
 pub struct Signal {
-    handle: Handle<Listening>,
+    pub(crate) handle: Handle<Listening>,
 }
 
 /// The handler stays installed until this is dropped, in the closing phase. So a listener that
 /// replaces another at once leaves no gap for the default action.
-struct Listening {
+pub(crate) struct Listening {
     link: Link,
     kind: SignalKind,
     subscription: Subscription,

@@ -15,7 +15,7 @@ use fastrand::Rng;
 use phaseloop::time::{sleep, timeout};
 use phaseloop::{Loop, LoopErrorKind, RunMode, inspect};
 
-use crate::seeds::for_each_seed;
+use crate::common::seeds::for_each_seed;
 use ledger::Ledger;
 use world::{PLANNED, World};
 

@@ -1,101 +1,30 @@
-//! Runs a command, streams its output, and restarts it whenever a file changes.
-//!
-//! `cargo run --example supervise -- FILE -- COMMAND...`
-//!
-//! Ctrl-C, SIGTERM or SIGHUP stops the command, and every process that it started, and exits.
+//! Starting the command, and stopping it with all that it started.
 
 use std::ffi::{OsStr, OsString};
 use std::io;
-use std::process::{ExitCode, Stdio};
+use std::process::Stdio;
 
-use futures_util::StreamExt;
-use futures_util::stream::select_all;
 use phaseloop::TaskGroup;
-use phaseloop::fs::{self, FsPoll};
 use phaseloop::io::{AsyncWrite, copy_buf, stderr, stdout};
 use phaseloop::process::{Child, ChildStdout, Command};
-use phaseloop::signal::{SignalKind, signal};
 use phaseloop::time::{Duration, sleep, timeout};
 use rustix::process::{
     Pid, Signal, WaitOptions, kill_process_group, test_kill_process_group, wait,
 };
 
-const INTERVAL: Duration = Duration::from_millis(200);
 /// How long a command gets between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
 
-#[phaseloop::main]
-async fn main() -> ExitCode {
-    let arguments: Vec<_> = std::env::args_os().skip(1).collect();
-    let supervised = match &arguments[..] {
-        [file, dashes, program, rest @ ..] if dashes == "--" => {
-            supervise(file, program, rest).await
-        }
-        _ => {
-            eprintln!("usage: supervise FILE -- COMMAND...");
-            return ExitCode::from(2);
-        }
-    };
-    if let Err(error) = supervised {
-        eprintln!("supervise: {error}");
-        return ExitCode::FAILURE;
-    }
-    eprintln!("supervise: stopped, with {} handles left", phaseloop::inspect::handles().len());
-    ExitCode::SUCCESS
-}
-
-pub(crate) async fn supervise(
-    file: &OsStr,
-    program: &OsStr,
-    arguments: &[OsString],
-) -> io::Result<()> {
-    fs::metadata(file).await.map_err(|error| cannot("watch", file, error))?;
-    let mut watcher = FsPoll::start(file, INTERVAL).await?;
-    let mut stop_signals = select_all([
-        signal(SignalKind::interrupt())?,
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::hangup())?,
-    ]);
-
-    let mut run = Some(Run::start(program, arguments)?);
-    loop {
-        tokio::select! {
-            biased;
-            _ = stop_signals.next() => break,
-            change = watcher.changed() => match change {
-                Ok(_) => {
-                    eprintln!("supervise: {file:?} changed");
-                    Run::stop(&mut run).await?;
-                    // The program may be half-built, and the next change may mend it.
-                    run = Run::start(program, arguments).inspect_err(|it| eprintln!("supervise: {it}")).ok();
-                }
-                Err(error) => eprintln!("supervise: {}", cannot("see", file, error)),
-            },
-            Some(_) = async { Some(run.as_mut()?.child.wait().await) } => {
-                Run::stop(&mut run).await?;
-                eprintln!("supervise: waiting for {file:?} to change");
-            }
-        }
-    }
-
-    Run::stop(&mut run).await?;
-    watcher.close().await?;
-    for listener in stop_signals {
-        listener.close().await?;
-    }
-    Ok(())
-}
-
 /// One run of the command.
-struct Run {
-    child: Child,
+pub(super) struct Run {
+    pub(super) child: Child,
     /// A process group of its own, so that its children can be stopped with it.
     group: Pid,
     output: TaskGroup,
 }
 
 impl Run {
-    fn start(program: &OsStr, arguments: &[OsString]) -> io::Result<Self> {
+    pub(super) fn start(program: &OsStr, arguments: &[OsString]) -> io::Result<Self> {
         let mut command = Command::new(program);
         command.args(arguments).process_group(0).kill_on_drop(true);
         // Outside the terminal's own process group, reading the terminal would suspend it.
@@ -111,7 +40,7 @@ impl Run {
     }
 
     /// Ends the run in `slot`, if there is one, and passes on the last of its output.
-    async fn stop(slot: &mut Option<Self>) -> io::Result<()> {
+    pub(super) async fn stop(slot: &mut Option<Self>) -> io::Result<()> {
         let Some(Self { mut child, group, output }) = slot.take() else { return Ok(()) };
         adopt_orphans(true)?;
         // An error only means that the group is empty already.
@@ -163,6 +92,6 @@ async fn forward(mut from: ChildStdout, mut to: impl AsyncWrite + Unpin) {
     copy_buf(&mut from, &mut to).await.ok();
 }
 
-fn cannot(verb: &str, name: &OsStr, error: io::Error) -> io::Error {
+pub(super) fn cannot(verb: &str, name: &OsStr, error: io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("cannot {verb} {name:?}: {error}"))
 }

@@ -5,7 +5,7 @@ use std::{env, thread};
 
 use fastrand::Rng;
 
-use crate::common::TIME_LIMIT;
+use super::TIME_LIMIT;
 
 fn number_in(variable: &str) -> Option<u64> {
     let text = env::var(variable).ok()?;
