@@ -53,6 +53,8 @@ pub struct Builder {
     local_flavor: bool,
     park_hooks: [Option<Rc<dyn Fn()>>; 2],
     start_paused: bool,
+    #[cfg(feature = "sim")]
+    pub(crate) seed: Option<u64>,
 }
 
 impl Default for Builder {
@@ -69,6 +71,8 @@ impl Default for Builder {
             local_flavor: false,
             park_hooks: [None, None],
             start_paused: false,
+            #[cfg(feature = "sim")]
+            seed: None,
         }
     }
 }
@@ -240,11 +244,13 @@ impl Builder {
             guest: None,
         })?;
         threads.home.get_or_init(Remote::current);
-        if self.start_paused {
+        #[cfg(feature = "sim")]
+        self.seed.into_iter().for_each(phaseloop_io::sim::start);
+        if self.start_paused && !phaseloop_timers::is_paused() {
             phaseloop_timers::pause();
-            #[cfg(feature = "tokio")]
-            guest.inspect(|guest| guest.follow_clock());
         }
+        #[cfg(feature = "tokio")]
+        guest.inspect(|guest| guest.follow_clock());
         Ok(Loop::assemble(executor, timers, io, threads.on_stop.map(|_| threads_gone)))
     }
 

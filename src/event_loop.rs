@@ -28,7 +28,7 @@ use phaseloop_timers::TimerDriver;
 #[derive(Debug)]
 pub struct Loop {
     // In the order in which they must be dropped.
-    executor: Executor,
+    pub(crate) executor: Executor,
     drivers: Option<(TimerDriver, IoDriver)>,
     _stop_hooks: Option<StopHooks>,
 }
@@ -78,7 +78,7 @@ impl Loop {
 
     #[track_caller]
     pub(crate) fn try_block_on<F: Future>(&self, future: F) -> std::thread::Result<F::Output> {
-        self.executor.block_on(future)
+        self.executor.block_on_at(std::panic::Location::caller(), future)
     }
 
     /// [`spawn`](crate::spawn), as tokio's `Runtime` has it. The task starts with the next run.

@@ -50,6 +50,7 @@
 //! | `tokio` | A tokio runtime on each loop's own thread, so that tokio's libraries run unchanged |
 //! | `axum` | `tokio` and `hyper`, our listeners in `axum::serve`, and `ConnectInfo` |
 //! | `hyper` | The module `hyper`: adapters, and an HTTP server in one call |
+//! | `sim` | The module `sim`: hosts and a network in memory, which a seed replays |
 //! | `futures-io` | `futures-io`'s traits on streams and files, beside tokio's |
 //! | `tracing` | The events of an [`inspect::Trace`], at `TRACE` level with the target `phaseloop` |
 
@@ -57,6 +58,8 @@
 
 #[cfg(feature = "hyper")]
 pub mod hyper;
+#[cfg(feature = "sim")]
+pub mod sim;
 
 mod builder;
 mod cores;

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use phaseloop_executor::Remote;
-use phaseloop_executor::driver::Threads;
+use phaseloop_executor::Threads;
 
 type Hook = Arc<dyn Fn() + Send + Sync>;
 

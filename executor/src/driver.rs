@@ -9,11 +9,11 @@ use std::time::{Duration, Instant};
 pub use crate::guest::{AroundJob, Guest};
 pub use crate::id::{Key, next_serial};
 use crate::id::{NO_LOOP, Site};
-pub use crate::local::{Local, remove_from};
+pub use crate::local::remove_from;
 pub use crate::loop_local;
 pub use crate::mailbox::{notify_host, wake_on_work};
-pub use crate::pool::{AroundThread, Threads};
 use crate::request::RequestInfo;
+use crate::waiters::Waiter;
 
 /// How long the poll phase may wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,12 +57,20 @@ pub trait Timers {
     -> Pin<Box<dyn Future<Output = ()>>>;
     /// The sleeps that are waiting.
     fn requests(&self) -> Vec<RequestInfo>;
+    /// Who waits for each of them.
+    fn waiters(&self, each: &mut dyn FnMut(&Waiter, String));
+    /// The time on [`Clock::Real`].
+    fn real_now(&self) -> Instant;
+    /// Whether the clock is paused, and nothing has a deadline.
+    fn stands_still(&self) -> bool;
 }
 
 /// The source of the poll phase. Other threads end a wait through the `Config`'s `notifier`.
 pub trait Io {
     /// Whether any descriptor is watched. If none is, a wait of no length is skipped.
     fn is_watching(&self) -> bool;
+    /// Whether anything waits for a descriptor, and so for the world outside.
+    fn is_awaited(&self) -> bool;
     /// Waits for events, as the batch that `dispatch_one` works through. True if there are any.
     fn wait(&self, wait: Wait) -> bool;
     /// Has the loop's descriptor turn readable when `wait` would end. False if that is now.

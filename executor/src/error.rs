@@ -31,6 +31,8 @@ pub enum LoopErrorKind {
     Handler,
     /// A change to a file failed after its future had been dropped.
     Request,
+    /// The program of a simulated host returned an error.
+    Host,
     /// Teardown is taking long. The text lists what it is waiting for.
     SlowTeardown,
 }
@@ -65,7 +67,7 @@ impl LoopError {
         use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof};
         match self.error.kind() {
             BrokenPipe | ConnectionAborted | ConnectionReset => true,
-            UnexpectedEof => self.kind == LoopErrorKind::Handler,
+            UnexpectedEof => matches!(self.kind, LoopErrorKind::Handler | LoopErrorKind::Host),
             _ => false,
         }
     }
@@ -89,7 +91,9 @@ impl fmt::Display for LoopError {
             LoopErrorKind::Handler => {
                 write!(f, "a connection of the {subject} started at {site} failed: {error}")
             }
-            LoopErrorKind::Request => write!(f, "the {subject} started at {site} failed: {error}"),
+            LoopErrorKind::Request | LoopErrorKind::Host => {
+                write!(f, "the {subject} started at {site} failed: {error}")
+            }
             LoopErrorKind::SlowTeardown => write!(f, "{subject} is still waiting for:\n{error}"),
         }
     }

@@ -1,14 +1,16 @@
 //! A loop's life from outside: set it up, run it, drop it.
 
 use std::marker::PhantomData;
-use std::panic::{self, AssertUnwindSafe, Location};
+use std::panic::{self, AssertUnwindSafe};
 use std::rc::Rc;
 use std::task::Waker;
 use std::time::Duration;
 use std::{fmt, io};
 
-use crate::driver::{self, Guest, Io, Threads, Timers};
+use crate::driver::{self, Guest, Io, Timers};
 use crate::error::{self, LoopError};
+use crate::id::Site;
+use crate::pool::Threads;
 use crate::task::{self, Role, Task};
 use crate::turn::{self, RunMode, Running};
 use crate::{
@@ -104,14 +106,30 @@ impl Executor {
     }
 
     /// Runs the loop until `future` is ready, or has panicked.
-    #[track_caller]
-    pub fn block_on<F: Future>(&self, future: F) -> std::thread::Result<F::Output> {
-        block_on(future)
+    pub fn block_on_at<F: Future>(&self, site: Site, future: F) -> std::thread::Result<F::Output> {
+        block_on(site, future)
     }
 
     /// From now on, wakes the notifier when the loop gains work between runs.
     pub fn embed(&self) {
         turn::embed();
+    }
+
+    /// Calls `hook` with true before each wait that only another thread can end, and with false after.
+    pub fn on_standstill(&self, hook: Rc<dyn Fn(bool)>) {
+        turn::wait::STANDSTILL_HOOK.replace(Some(hook));
+    }
+
+    /// Whether another thread may have a way to wake the loop: a waker, a `Remote` or a `NotifySender`.
+    pub fn is_reachable() -> bool {
+        task::has_lent_a_waker()
+            || id::IS_SHARED.get()
+            || guest::get().is_some_and(|it| it.tasks() > 0)
+    }
+
+    /// Says that the `Remote`s made so far have gone only to the loop's own threads.
+    pub fn disregard_remotes(&self) {
+        id::IS_SHARED.set(false);
     }
 
     /// How long a host may wait before the next run. `None` is for ever.
@@ -120,8 +138,7 @@ impl Executor {
     }
 }
 
-#[track_caller]
-pub(crate) fn block_on<F: Future>(future: F) -> std::thread::Result<F::Output> {
+pub(crate) fn block_on<F: Future>(site: Site, future: F) -> std::thread::Result<F::Output> {
     // A nested call must fail before it adds a task.
     drop(Running::begin());
     let mut output = None;
@@ -129,7 +146,7 @@ pub(crate) fn block_on<F: Future>(future: F) -> std::thread::Result<F::Output> {
         let _stop = StopOnDrop;
         output = Some(future.await);
     };
-    let panic = Task::scoped(root, Location::caller(), |task| {
+    let panic = Task::scoped(root, site, |task| {
         let root = Root(task.clone());
         task.start(Role::Root);
         while !root.0.is_done() {
@@ -186,6 +203,8 @@ impl Drop for Executor {
             pool::clear,
             phase::clear,
             id::clear,
+            #[cfg(feature = "sim")]
+            crate::simulation::clear,
         ];
         parts.iter().for_each(|clear| clear());
         error::set_hook(None);

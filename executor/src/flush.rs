@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use crate::id::is_simulated;
 use crate::mailbox::notify_host;
 
 /// In a long pass, what has been held for this long does not wait for the end.
@@ -67,7 +68,8 @@ pub fn flush_now() {
 
 #[inline]
 pub(crate) fn flush_if_due() {
-    if HELD.with(|held| held.due.get()).is_some_and(|due| due <= Instant::now()) {
+    if HELD.with(|held| held.due.get()).is_some_and(|due| due <= Instant::now() && !is_simulated())
+    {
         flush_now();
     }
 }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use crate::handle::{Cause, Drain, Handle, JoinHandle, Kind, Link};
 use crate::stopping::{StopTrigger, Stopping};
+use crate::waiters::Waiters;
 
 /// Tasks that close together.
 ///
@@ -82,6 +83,10 @@ impl Kind for Group {
             self.link.cancel_tasks();
         }
         Drain::DONE
+    }
+
+    fn waiters(&self, each: &mut dyn FnMut(&str, &Waiters)) {
+        self.trigger.waiters(each);
     }
 
     fn details(&self) -> String {

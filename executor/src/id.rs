@@ -14,6 +14,8 @@ pub type Site = &'static std::panic::Location<'static>;
 
 loop_local! {
     static SERIAL: Cell<u64> = Cell::new(0);
+    /// Whether a way to this loop has been made that is meant for other threads.
+    pub(crate) static IS_SHARED: Cell<bool> = Cell::new(false);
 }
 
 /// The next number in the one sequence that orders tasks, handles and requests by age.
@@ -25,6 +27,7 @@ pub fn next_serial() -> u64 {
 
 pub(crate) fn clear() {
     SERIAL.set(0);
+    IS_SHARED.set(false);
 }
 
 #[inline]
@@ -163,4 +166,13 @@ impl From<Unreachable> for io::Error {
     fn from(cause: Unreachable) -> Self {
         Self::other(cause)
     }
+}
+
+/// Whether this thread's loop is a simulated one.
+#[inline(always)]
+pub(crate) fn is_simulated() -> bool {
+    #[cfg(feature = "sim")]
+    return crate::simulation::is_running();
+    #[cfg(not(feature = "sim"))]
+    false
 }

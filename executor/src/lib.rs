@@ -27,6 +27,8 @@ mod local;
 pub mod driver;
 pub mod inspect;
 pub mod raw;
+#[cfg(feature = "sim")]
+pub mod simulation;
 
 mod error;
 mod executor;
@@ -60,10 +62,13 @@ pub use group::TaskGroup;
 pub use handle::{Close, Closed, Closing, DeadlineExceeded, JoinHandle, Tick};
 pub use id::HandleId;
 pub use join_set::JoinSet;
+#[doc(hidden)]
+pub use local::Local;
 pub use phase::{Phase, turn};
 pub use phases::{Check, Drained, Idle, Next, Notify, NotifySender, Prepare, drained};
+pub use pool::{AroundThread, Threads};
 pub use remote::{Remote, RemoteJoinHandle, Spawner, TryCurrentError};
-pub use spawn::{id, spawn, spawn_blocking, spawn_named, try_id};
+pub use spawn::{id, spawn, spawn_at, spawn_blocking, spawn_named, try_id};
 pub use stopping::Stopping;
 pub use task::{AbortHandle, JoinError};
 pub use task_local::{AccessError, LocalKey, TaskLocalFuture};

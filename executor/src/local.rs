@@ -27,10 +27,10 @@ pub fn remove_from<T>(table: &mut Slab<T>, slot: usize) -> T {
 macro_rules! loop_local {
     ($($(#[$doc:meta])* $vis:vis static $name:ident: $type:ty = $empty:expr;)*) => {$(
         $(#[$doc])*
-        $vis const $name: $crate::driver::Local<$type> = {
+        $vis const $name: $crate::Local<$type> = {
             use std::mem::ManuallyDrop;
             thread_local!(static KEY: ManuallyDrop<$type> = const { ManuallyDrop::new($empty) });
-            $crate::driver::Local(&KEY)
+            $crate::Local(&KEY)
         };
     )*};
 }

@@ -59,6 +59,7 @@ impl Remote {
 
     /// [`current`](Self::current), with an error in place of the panic.
     pub fn try_current() -> Result<Self, TryCurrentError> {
+        crate::id::IS_SHARED.set(true);
         let home = has_loop().then(Key::of_this_loop).or(CURRENT.get());
         home.map(|home| Self { home }).ok_or(TryCurrentError(()))
     }
@@ -127,7 +128,7 @@ impl Remote {
     #[track_caller]
     pub fn block_on<F: Future<Output: Send> + Send>(&self, future: F) -> F::Output {
         let result = if self.home.is_local() {
-            executor::block_on(future)
+            executor::block_on(Location::caller(), future)
         } else {
             let (home, site) = (self.home, Location::caller());
             scoped::run(CatchPanic { future }, |task| {

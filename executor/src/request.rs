@@ -157,6 +157,16 @@ pub(crate) fn list() -> Vec<RequestInfo> {
     TABLE.with_borrow(|table| table.iter().filter_map(info).collect())
 }
 
+pub(crate) fn waiters(each: &mut dyn FnMut(&Waiter, String)) {
+    TABLE.with_borrow(|table| {
+        for (_, Entry { waiter, kind, serial, .. }) in table {
+            waiter
+                .iter()
+                .for_each(|waiter| each(waiter, format!("{kind} #{serial} on the thread pool")));
+        }
+    });
+}
+
 pub(crate) fn clear() {
     drop(TABLE.take());
     HOLDING.set(0);

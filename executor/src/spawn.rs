@@ -4,7 +4,7 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use crate::handle::JoinHandle;
-use crate::id::HandleId;
+use crate::id::{HandleId, Site};
 use crate::pool::{self, Job};
 use crate::task::{Role, Task};
 use crate::{driver, flush, guest};
@@ -30,7 +30,17 @@ pub fn spawn_named<F: Future + 'static>(
     name: impl Into<Arc<str>>,
     future: F,
 ) -> JoinHandle<F::Output> {
-    let (name, handle) = (name.into(), spawn(future));
+    spawn_at(Location::caller(), name, future)
+}
+
+/// [`spawn_named`], on behalf of the code at `site`.
+#[track_caller]
+pub fn spawn_at<F: Future + 'static>(
+    site: Site,
+    name: impl Into<Arc<str>>,
+    future: F,
+) -> JoinHandle<F::Output> {
+    let (name, handle) = (name.into(), JoinHandle::spawn(Role::Spawned, site, future));
     handle.local_task().extras().name.get_or_init(|| name);
     handle
 }

@@ -26,6 +26,12 @@ impl StopTrigger {
         Stopping { trigger: self.clone(), key: None }
     }
 
+    /// For [`Kind::waiters`](crate::raw::Kind::waiters).
+    pub fn waiters(&self, each: &mut dyn FnMut(&str, &Waiters)) {
+        let waiters = unpoisoned(self.0.waiters.lock());
+        each("the stopping of", &waiters);
+    }
+
     /// Wakes all who wait.
     pub fn fire(&self) {
         self.0.fired.store(true, Ordering::Release);

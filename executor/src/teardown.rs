@@ -33,6 +33,8 @@ const MOST_LOOKS: usize = 32;
 const SLOW: Duration = Duration::from_secs(3);
 
 pub(crate) fn tear_down(limit: Duration, job_limit: Duration) {
+    #[cfg(feature = "sim")]
+    task::boot::drop_crashed();
     close::begin_teardown();
     after(SLOW, report_slow_teardown);
     // The others are as good as started.

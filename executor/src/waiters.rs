@@ -6,6 +6,7 @@ use std::fmt;
 use std::task::Waker;
 
 use crate::error::contain;
+use crate::id::{is_simulated, next_serial};
 use crate::phase::{self, Phase};
 use crate::task::{self, Task, TaskId};
 
@@ -109,6 +110,8 @@ impl PassWait {
 pub struct Waiters {
     first: Cell<Option<(u64, Waiter)>>,
     rest: OnceCell<Box<Rest>>,
+    /// If the only waiter is a task's own and has parked, which of that task's polls did so.
+    parked_in: Cell<Option<u32>>,
 }
 
 #[derive(Default)]
@@ -121,7 +124,7 @@ struct Rest {
 impl Waiters {
     /// An empty set.
     pub const fn new() -> Self {
-        Self { first: Cell::new(None), rest: OnceCell::new() }
+        Self { first: Cell::new(None), rest: OnceCell::new(), parked_in: Cell::new(None) }
     }
 
     /// Stores `waiter` in place of the last one with this key, which it returns.
@@ -157,15 +160,46 @@ impl Waiters {
     pub fn park(&self, waker: &Waker) {
         let key = match TaskId::of(waker) {
             Some(task) => task.bits(),
+            // The order of addresses would differ from run to run.
+            None if is_simulated() => self.key_of(waker).unwrap_or_else(next_serial),
             None => (waker.data().addr() ^ std::ptr::from_ref(waker.vtable()).addr() << 20) as u64,
         };
         let waiter = Waiter::new(waker);
+        self.parked_in
+            .set(Task::current().filter(|_| waiter.waker.is_none()).map(|task| task.polls()));
         match self.insert(key, waiter) {
             // Two wakers with one key: the loser must poll again to keep its place.
             Some(displaced) if !displaced.will_wake(waker) => displaced.wake(),
             Some(_) => {}
             None => self.rest().into_iter().for_each(Rest::sweep_if_grown),
         }
+    }
+
+    fn key_of(&self, waker: &Waker) -> Option<u64> {
+        self.find_all(|key, waiter| waiter.will_wake(waker).then_some(key)).pop()
+    }
+
+    /// The tasks that wait, as far as can be told. One that has been polled since it parked has given up.
+    pub(crate) fn tasks(&self) -> Vec<TaskId> {
+        let parked_in = self.parked_in.get().filter(|_| self.rest().is_none());
+        let still_waits =
+            |task: &Task| !task.is_done() && parked_in.is_none_or(|poll| poll == task.polls());
+        self.find_all(|_, waiter| Task::find(waiter.task).filter(still_waits).map(|_| waiter.task))
+    }
+
+    /// Whether any waiter may still want waking. [`is_empty`](Self::is_empty) counts ended tasks too.
+    pub fn is_awaited(&self) -> bool {
+        !self.find_all(|_, waiter| (!waiter.has_ended()).then_some(())).is_empty()
+    }
+
+    fn find_all<T>(&self, pick: impl Fn(u64, &Waiter) -> Option<T>) -> Vec<T> {
+        let first = self.first.take();
+        let mut found = Vec::from_iter(first.as_ref().and_then(|(key, waiter)| pick(*key, waiter)));
+        self.first.set(first);
+        if let Some(rest) = self.rest() {
+            found.extend(rest.waiters.borrow().iter().filter_map(|(key, it)| pick(*key, &it.0)));
+        }
+        found
     }
 
     /// The others, if there are any.

@@ -9,7 +9,9 @@ use std::task::{Context, Poll};
 use std::{fmt, io};
 
 use phaseloop_executor::Tick;
-use phaseloop_executor::raw::{Cause, Drain, Handle, Kind, Link, expect_loop, handle_methods};
+use phaseloop_executor::raw::{
+    Cause, Drain, Handle, Kind, Link, Waiters, expect_loop, handle_methods,
+};
 
 use crate::eviction::making_room;
 use crate::reactor::{EventHandler, Foreign, Interest, Ready, Source};
@@ -413,6 +415,10 @@ impl Kind for Polled {
 
     fn resume_ticks(&self) -> io::Result<()> {
         self.source.watch(self.started_for.get())
+    }
+
+    fn waiters(&self, each: &mut dyn FnMut(&str, &Waiters)) {
+        self.source.waiters(each);
     }
 
     fn details(&self) -> String {

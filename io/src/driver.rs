@@ -10,6 +10,8 @@ use phaseloop_executor::driver::{Io, Wait};
 use phaseloop_executor::raw::flush_now;
 
 use crate::reactor::{Backend, Reactor};
+#[cfg(feature = "sim")]
+use crate::sim;
 use crate::stream::{self, StreamLimits};
 use crate::{buffer, eviction, fs, signal, sys};
 
@@ -49,6 +51,8 @@ impl AsFd for IoDriver {
 
 impl Drop for IoDriver {
     fn drop(&mut self) {
+        #[cfg(feature = "sim")]
+        sim::clear();
         signal::clear();
         fs::clear();
         Reactor::uninstall();
@@ -85,10 +89,25 @@ fn reactor() -> Rc<Reactor> {
 
 impl Io for ThisThread {
     fn is_watching(&self) -> bool {
+        #[cfg(feature = "sim")]
+        if sim::is_running() {
+            return true;
+        }
         reactor().is_watching()
     }
 
+    fn is_awaited(&self) -> bool {
+        reactor().is_awaited()
+    }
+
     fn wait(&self, wait: Wait) -> bool {
+        #[cfg(feature = "sim")]
+        if sim::is_running() {
+            let has_events = reactor().add_events(sim::poll());
+            let wait = if has_events { Wait::No } else { wait };
+            return (wait != Wait::No || reactor().is_watching()) && reactor().wait(wait)
+                || has_events;
+        }
         reactor().wait(wait)
     }
 

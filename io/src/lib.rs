@@ -6,6 +6,7 @@
 //! |---|---|
 //! | `sys` | System calls |
 //! | `reactor` | Descriptors and readiness |
+//! | `sim` | The network of a simulation |
 //! | `socket` | Every call that is made on a socket |
 //! | `stream`, `pipe` | Reading, writing and closing |
 //! | `net`, `fs`, `signal`, `process`, `tty` | The kinds of handle |
@@ -17,6 +18,8 @@ pub mod fs;
 pub mod net;
 pub mod process;
 pub mod signal;
+#[cfg(feature = "sim")]
+pub mod sim;
 
 mod async_fd;
 mod buffer;

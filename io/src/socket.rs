@@ -3,7 +3,7 @@
 
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
-use std::net::Shutdown;
+use std::net::{Shutdown, SocketAddr};
 use std::ops::Range;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::rc::Rc;
@@ -15,6 +15,8 @@ use tokio::io::ReadBuf;
 
 use crate::eviction::making_room;
 use crate::reactor::{Source, uses_linux_calls};
+#[cfg(feature = "sim")]
+use crate::sim;
 use crate::sys;
 
 /// `IOV_MAX`, on every system that we run on.
@@ -27,6 +29,19 @@ pub(crate) const CAN_HOLD: bool = cfg!(target_os = "linux");
 #[derive(Clone)]
 pub(crate) struct Socket {
     pub(crate) source: Rc<Source>,
+    /// What takes the calls in place of the kernel.
+    #[cfg(feature = "sim")]
+    simulated: Option<Rc<sim::Socket>>,
+}
+
+/// Returns what this call gives on the simulated socket, if there is one.
+macro_rules! simulated {
+    ($socket:ident . $($call:tt)+) => {
+        #[cfg(feature = "sim")]
+        if let Some(simulated) = &$socket.simulated {
+            return simulated.$($call)+;
+        }
+    };
 }
 
 /// A new, non-blocking socket that belongs to no loop yet.
@@ -42,12 +57,41 @@ pub(crate) fn open(domain: Domain, kind: Type) -> io::Result<socket2::Socket> {
 impl Socket {
     /// `socket` must be non-blocking.
     pub(crate) fn new(socket: impl Into<OwnedFd>) -> Self {
-        Self { source: Source::new(socket.into()) }
+        Self {
+            source: Source::new(socket.into()),
+            #[cfg(feature = "sim")]
+            simulated: None,
+        }
+    }
+
+    /// [`new`](Self::new), for an IP socket that has not been used. In a simulation it only holds the
+    /// options, and `address` is what it was bound to there.
+    pub(crate) fn ip(socket: socket2::Socket, address: Option<SocketAddr>) -> io::Result<Self> {
+        #[cfg(feature = "sim")]
+        if sim::is_running() {
+            if socket.local_addr()?.as_socket().is_some_and(|real| real.port() != 0) {
+                return Err(sim::escape("this socket was bound outside it"));
+            }
+            return sim::Socket::open(socket, address).map(Self::simulated);
+        }
+        match address {
+            None => Ok(Self::new(socket)),
+            Some(_) => Err(io::Error::other("this socket was bound in a simulation")),
+        }
+    }
+
+    #[cfg(feature = "sim")]
+    fn simulated((source, socket): sim::Opened) -> Self {
+        Self { source, simulated: Some(socket) }
     }
 
     /// Takes over a socket that may be blocking.
     pub(crate) fn adopt(socket: impl Into<OwnedFd>) -> io::Result<Self> {
         let socket = Self::new(socket);
+        #[cfg(feature = "sim")]
+        if sim::is_running() && !socket.local_addr()?.is_unix() {
+            return Err(sim::escape("a socket from std is a real one"));
+        }
         socket.with_options(|it| it.set_nonblocking(true)).map(|()| socket)
     }
 
@@ -61,20 +105,24 @@ impl Socket {
         &self,
         use_them: impl FnOnce(&socket2::Socket) -> io::Result<T>,
     ) -> io::Result<T> {
+        simulated!(self.with_options(use_them));
         self.call(use_them)
     }
 
     // ---- Making connections ----
 
     pub(crate) fn bind(&self, address: &SockAddr) -> io::Result<()> {
+        simulated!(self.bind(address));
         self.call(|socket| socket.bind(address))
     }
 
     pub(crate) fn listen(&self, backlog: u32) -> io::Result<()> {
+        simulated!(self.listen(backlog));
         self.call(|socket| socket.listen(backlog.try_into().unwrap_or(i32::MAX)))
     }
 
     pub(crate) fn accept(&self) -> io::Result<(Self, SockAddr)> {
+        simulated!(self.accept().map(|(socket, peer)| (Self::simulated(socket), peer)));
         #[cfg(target_os = "linux")]
         return self
             .call(|socket| socket.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC))
@@ -85,18 +133,22 @@ impl Socket {
     }
 
     pub(crate) fn connect(&self, peer: &SockAddr) -> io::Result<()> {
+        simulated!(self.connect(peer));
         self.call(|socket| socket.connect(peer))
     }
 
     pub(crate) fn local_addr(&self) -> io::Result<SockAddr> {
+        simulated!(self.local_addr());
         self.call(socket2::Socket::local_addr)
     }
 
     pub(crate) fn peer_addr(&self) -> io::Result<SockAddr> {
+        simulated!(self.peer_addr());
         self.call(socket2::Socket::peer_addr)
     }
 
     pub(crate) fn take_error(&self) -> io::Result<Option<io::Error>> {
+        simulated!(self.take_error());
         self.call(socket2::Socket::take_error)
     }
 
@@ -104,6 +156,7 @@ impl Socket {
 
     #[inline]
     pub(crate) fn recv(&self, buf: &mut ReadBuf<'_>, peek: bool) -> io::Result<usize> {
+        simulated!(self.recv(buf, peek));
         let flags = if peek { RecvFlags::PEEK } else { RecvFlags::empty() };
         self.source.with_fd(|fd| sys::recv(fd, buf, flags))
     }
@@ -113,12 +166,14 @@ impl Socket {
         buf: &mut ReadBuf<'_>,
         peek: bool,
     ) -> io::Result<(usize, SockAddr)> {
+        simulated!(self.recv_from(buf, peek));
         self.source.with_fd(|fd| sys::recv_from(fd, buf, peek))
     }
 
     /// With `hold`, the kernel has the bytes but waits for more, or for a [`push`](Self::push).
     #[inline]
     pub(crate) fn send(&self, slices: &[IoSlice<'_>], hold: bool) -> io::Result<usize> {
+        simulated!(self.send(slices, hold));
         let (flags, slices) = (send_flags(hold), &slices[..slices.len().min(MOST_SLICES)]);
         self.source.with_fd(|fd| match slices {
             [bytes] => Ok(rustix::net::send(fd, bytes, flags)?),
@@ -127,6 +182,7 @@ impl Socket {
     }
 
     pub(crate) fn send_to(&self, bytes: &[u8], peer: &SockAddr) -> io::Result<usize> {
+        simulated!(self.send_to(bytes, peer));
         self.call(|it| it.send_to_with_flags(bytes, peer, send_flags(false).bits().cast_signed()))
     }
 
@@ -168,6 +224,10 @@ impl Socket {
 
     /// Whether sendfile(2), sendmmsg(2) and recvmmsg(2) can be used.
     pub(crate) fn has_linux_calls(&self) -> bool {
+        #[cfg(feature = "sim")]
+        if self.simulated.is_some() {
+            return false;
+        }
         uses_linux_calls()
     }
 
@@ -183,21 +243,40 @@ impl Socket {
 
     /// Sends what the kernel holds, which is a side effect of setting `TCP_NODELAY`.
     pub(crate) fn push(&self) -> io::Result<()> {
+        simulated!(self.push());
         self.with_options(|socket| socket.set_tcp_nodelay(true))
     }
 
     /// What the peer has yet to acknowledge. On Linux a FIN counts as one byte.
     pub(crate) fn bytes_in_send_queue(&self) -> io::Result<usize> {
+        simulated!(self.bytes_in_send_queue());
         self.source.with_fd(sys::bytes_in_send_queue)
+    }
+
+    /// Whether the peer's host has stopped answering, and is not just slow to read.
+    pub(crate) fn is_peer_silent(&self) -> bool {
+        simulated!(self.is_peer_silent());
+        self.source.with_fd(sys::is_peer_silent).unwrap_or(false)
     }
 
     // ---- Ending ----
 
     pub(crate) fn shutdown(&self, how: Shutdown) -> io::Result<()> {
+        simulated!(self.shutdown(how));
         self.call(|socket| socket.shutdown(how))
     }
 
+    pub(crate) fn release(&self) -> io::Result<OwnedFd> {
+        #[cfg(feature = "sim")]
+        if self.simulated.is_some() {
+            return Err(sim::escape("std has only real sockets"));
+        }
+        self.source.release()
+    }
+
     pub(crate) fn close(&self) -> io::Result<()> {
+        #[cfg(feature = "sim")]
+        self.simulated.iter().for_each(|simulated| simulated.close());
         self.source.close()
     }
 

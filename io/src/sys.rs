@@ -206,7 +206,7 @@ pub(crate) fn poll_now(fd: RawFd, events: libc::c_short) -> io::Result<libc::c_s
 }
 
 /// Closes what `fd` refers to but keeps its number valid, as `/dev/null`, for whoever borrows it.
-pub(crate) fn close_in_place(fd: &OwnedFd) -> io::Result<()> {
+pub(crate) fn close_in_place(fd: BorrowedFd<'_>) -> io::Result<()> {
     let null = std::fs::File::open("/dev/null")?;
     // SAFETY: both are open, and dup2 swaps atomically, so `fd`'s number is never free.
     check(unsafe { libc::dup2(null.as_raw_fd(), fd.as_raw_fd()) })?;
@@ -272,6 +272,16 @@ pub(crate) fn peer_credentials(socket: BorrowedFd<'_>) -> io::Result<(u32, u32, 
         check(unsafe { libc::getpeereid(socket.as_raw_fd(), &raw mut uid, &raw mut gid) })?;
         Ok((uid, gid, None))
     }
+}
+
+/// Whether a TCP peer has left several retransmissions, or probes of its window, unanswered.
+pub(crate) fn is_peer_silent(_socket: BorrowedFd<'_>) -> io::Result<bool> {
+    #[cfg(target_os = "linux")]
+    // SAFETY: any bytes are valid, and the kernel gives as much of `tcp_info` as there is room for.
+    return unsafe { socket_option(_socket, libc::IPPROTO_TCP, libc::TCP_INFO) }
+        .map(|[_state, _congestion, retransmits, probes]: [u8; 4]| retransmits.max(probes) > 2);
+    #[cfg(not(target_os = "linux"))]
+    Ok(false)
 }
 
 /// kill(2), for real-time signals too.

@@ -171,3 +171,16 @@ fn the_oldest_socket_that_only_lingers_makes_room_for_a_new_connection() {
         });
     });
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_stall_towards_a_host_that_has_stopped_answering_is_no_success() {
+    run_on(Loop::builder().stall_limit(ms(4000)), async {
+        let (mut stream, peer) = connection();
+        let drop_everything =
+            socket2::SockFilter::new((libc::BPF_RET | libc::BPF_K) as u16, 0, 0, 0);
+        socket2::SockRef::from(&peer).attach_filter(&[drop_everything]).unwrap();
+        stream.write_all(b"hello?").await.unwrap();
+        assert_eq!(stream.close().await.unwrap_err().kind(), std::io::ErrorKind::TimedOut);
+    });
+}

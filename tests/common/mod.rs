@@ -180,3 +180,12 @@ pub fn seccomp(call: libc::c_long, argument: Option<u32>, action: u32) {
         assert_eq!(libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program), 0);
     }
 }
+
+/// The message of the panic that `code` must end in.
+#[track_caller]
+pub fn panic_of<R>(code: impl FnOnce() -> R) -> String {
+    let payload = std::panic::catch_unwind(std::panic::AssertUnwindSafe(code)).err();
+    let payload = payload.expect("it should have panicked");
+    let text = payload.downcast_ref::<String>().map(String::as_str);
+    text.or(payload.downcast_ref().copied()).expect("a message").to_owned()
+}

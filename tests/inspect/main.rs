@@ -8,6 +8,7 @@ mod listings;
 mod metrics;
 mod sites;
 mod slowness;
+mod stuck;
 #[cfg(feature = "tracing")]
 mod subscriber;
 mod table;

@@ -18,7 +18,7 @@ fn it_has_aligned_columns_and_says_what_keeps_the_loop_alive() {
 ID  KIND   STATE    KEEPS ALIVE  CREATED AT                 DETAILS
 #1  Timer  active   yes          tests/inspect/table.rs:12  due in 3600.0s
 #2  Timer  stopped  no (unref)   tests/inspect/table.rs:12
-#4  task   waiting  yes          tests/inspect/table.rs:13  naïve worker
+#4  task   waiting  yes          tests/inspect/table.rs:13  naïve worker: waits for its sleep (due in 3600.0s)
 #3  sleep  request  no           tests/inspect/table.rs:13  due in 3600.0s";
     assert_eq!(inspect::snapshot().to_string(), expected);
 }

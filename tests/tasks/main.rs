@@ -20,15 +20,7 @@ mod spawners;
 mod teardown;
 mod wakers;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
-/// What `code` panics with.
-#[track_caller]
-fn panic_of<T>(code: impl FnOnce() -> T) -> String {
-    let payload = catch_unwind(AssertUnwindSafe(code)).err().expect("a panic");
-    let literal = payload.downcast_ref::<&str>().map(|text| text.to_string());
-    literal.unwrap_or_else(|| *payload.downcast().unwrap())
-}
+use common::panic_of;
 
 #[track_caller]
 fn assert_says(text: impl ToString, part: &str) {

@@ -16,11 +16,24 @@ pub(crate) enum Mode {
 
 loop_local! {
     pub(crate) static MODE: Cell<Mode> = Cell::new(Mode::Real);
+    /// In a simulation, when its network next has something to do.
+    #[cfg(feature = "sim")]
+    pub(crate) static NEXT_EVENT: Cell<Option<i64>> = Cell::new(None);
+}
+
+/// In a simulation there is no world outside, and so no real time.
+#[inline(always)]
+pub(crate) fn is_simulated() -> bool {
+    #[cfg(feature = "sim")]
+    return phaseloop_executor::simulation::is_running();
+    #[cfg(not(feature = "sim"))]
+    false
 }
 
 #[inline]
 pub(crate) fn now(clock: Clock) -> i64 {
     match clock {
+        _ if is_simulated() => reading_at(0),
         Clock::Loop => reading_at(monotonic::now()),
         Clock::Real => monotonic::now(),
     }

@@ -36,10 +36,11 @@ pub fn pause() {
 ///
 /// # Panics
 ///
-/// If the clock is not paused.
+/// If the clock is not paused, or is a simulation's.
 #[track_caller]
 pub fn resume() {
     assert!(is_paused(), "the clock is not paused, so it cannot be resumed");
+    assert!(!clock::is_simulated(), "a simulation's clock cannot be resumed");
     MODE.set(Mode::Ahead(Instant::now().0.saturating_sub(real_now().0)));
     notify_host();
 }
@@ -94,5 +95,8 @@ pub fn is_paused() -> bool {
 
 /// The next deadline on the loop's clock.
 pub fn next_deadline() -> Option<Instant> {
-    with_queue(|queue| queue.earliest(Clock::Loop))
+    let earliest = with_queue(|queue| queue.earliest(Clock::Loop));
+    #[cfg(feature = "sim")]
+    let earliest = earliest.into_iter().chain(clock::NEXT_EVENT.get().map(Instant)).min();
+    earliest
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use phaseloop_executor::driver::{Clock, Timers, Wait};
 use phaseloop_executor::inspect::RequestInfo;
-use phaseloop_executor::raw::Site;
+use phaseloop_executor::raw::{Site, Waiter};
 
 use crate::clock::{self, MODE, Mode};
 use crate::control::{next_deadline, pause_at};
@@ -33,6 +33,8 @@ impl TimerDriver {
 impl Drop for TimerDriver {
     fn drop(&mut self) {
         MODE.set(Mode::Real);
+        #[cfg(feature = "sim")]
+        clock::NEXT_EVENT.set(None);
         drop(replace_queue(None));
     }
 }
@@ -83,5 +85,17 @@ impl Timers for ThisThread {
 
     fn requests(&self) -> Vec<RequestInfo> {
         with_queue(|queue| queue.requests())
+    }
+
+    fn waiters(&self, each: &mut dyn FnMut(&Waiter, String)) {
+        with_queue(|queue| queue.waiters(each));
+    }
+
+    fn real_now(&self) -> std::time::Instant {
+        crate::real_now().into()
+    }
+
+    fn stands_still(&self) -> bool {
+        clock::is_paused() && !self.can_jump() && self.next_deadline() == Wait::Forever
     }
 }

@@ -9,6 +9,8 @@ mod instant;
 mod interval;
 mod monotonic;
 mod queue;
+#[cfg(feature = "sim")]
+pub mod simulation;
 mod sleep;
 mod timeout;
 mod timer;

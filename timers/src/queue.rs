@@ -26,6 +26,7 @@ const COALESCING_WINDOW: u64 = 1_000_000;
 
 /// What listings call a sleep. It is a thin reference, to keep a `Sleep` small.
 pub(crate) type Label = &'static &'static str;
+pub(crate) const UNLISTED: Label = &"";
 
 /// A handle that has a deadline in the queue.
 pub(crate) trait Expiring {
@@ -305,15 +306,26 @@ impl Queue {
         }
     }
 
+    pub(crate) fn waiters(&self, each: &mut dyn FnMut(&Waiter, String)) {
+        for (slot, Entry { waiter, label, .. }) in &self.entries {
+            let label = if *label == UNLISTED { "sleep" } else { label };
+            waiter
+                .iter()
+                .for_each(|it| each(it, format!("its {label} ({})", self.describe_deadline(slot))));
+        }
+    }
+
     /// The program's waiting sleeps. One that has a `Request` is listed through that.
     pub(crate) fn requests(&self) -> Vec<RequestInfo> {
         let listed = |(slot, entry): (usize, &Entry)| {
             let is_a_tasks = entry.request.is_none() && entry.timer.is_none();
             let Entry { serial: id, label: kind, site, clock, stage, .. } = *entry;
-            (is_a_tasks && clock == Clock::Loop && stage != Stage::Fired).then(|| {
-                let details = self.describe_deadline(slot);
-                RequestInfo { id, kind, keeps_loop_alive: false, site, details }
-            })
+            (is_a_tasks && clock == Clock::Loop && kind != UNLISTED && stage != Stage::Fired).then(
+                || {
+                    let details = self.describe_deadline(slot);
+                    RequestInfo { id, kind, keeps_loop_alive: false, site, details }
+                },
+            )
         };
         self.entries.iter().filter_map(listed).collect()
     }

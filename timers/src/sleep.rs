@@ -9,7 +9,7 @@ use phaseloop_executor::driver::{Clock, Key, next_serial};
 use phaseloop_executor::raw::{Cost, Request, Site, Waiter, expect_loop, spend};
 
 use crate::Instant;
-use crate::queue::{Label, with_queue};
+use crate::queue::{Label, UNLISTED, with_queue};
 
 /// Waits for `duration`, counted from this call, and never less.
 ///
@@ -74,6 +74,8 @@ enum Stage {
 impl Sleep {
     #[inline]
     pub(crate) fn after(duration: Duration, clock: Clock, label: Label, site: Site) -> Self {
+        let is_hidden = clock == Clock::Real && crate::clock::is_simulated();
+        let (clock, label) = if is_hidden { (Clock::Loop, UNLISTED) } else { (clock, label) };
         let mut sleep = Self::until(Instant::now_on(clock) + duration, label, site);
         sleep.clock = clock;
         sleep.stage = Stage::Unarmed { must_wait: duration.is_zero() };

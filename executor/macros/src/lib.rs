@@ -3,7 +3,10 @@
 use proc_macro::{TokenStream, TokenTree};
 use quote::{quote, quote_spanned};
 use syn::parse::Parser;
-use syn::{AttrStyle, Error, Ident, ItemFn, LitBool, LitStr, ReturnType, Token};
+use syn::{
+    AttrStyle, Error, Expr, ExprLit, Ident, ItemFn, Lit, LitBool, LitStr, ReturnType, Token,
+    parse_quote,
+};
 
 /// Runs an `async fn` with `phaseloop::block_on`.
 ///
@@ -16,8 +19,14 @@ pub fn main(options: TokenStream, function: TokenStream) -> TokenStream {
 
 /// Makes an `async fn` a test, with a loop of its own.
 ///
-/// The test also fails if a detached task panics or a close error goes unseen. The option
-/// `start_paused` pauses the clock first, and `leak_check` fails the test if it leaves a handle open.
+/// The test also fails if a detached task panics or a close error goes unseen. It takes these options:
+///
+/// | Option | Does |
+/// |---|---|
+/// | `start_paused` | Pauses the clock first |
+/// | `leak_check` | Fails the test if it leaves a handle open or a task running |
+/// | `timeout = "5s"` | Fails it after that much real time, with a listing. It takes `ms` and `s`, or a `Duration` |
+/// | `seeds = 200` | Runs it in a simulation for each of that many seeds, with the feature `sim` |
 #[proc_macro_attribute]
 pub fn test(options: TokenStream, function: TokenStream) -> TokenStream {
     expand(Attribute::Test, options, function)
@@ -38,7 +47,9 @@ fn expand(
     options: TokenStream,
     function: TokenStream,
 ) -> syn::Result<TokenStream> {
-    let (names, values): (Vec<_>, Vec<_>) = parse_options(attribute, options)?.into_iter().unzip();
+    let mut options = parse_options(attribute, options)?;
+    let seeds = options.extract_if(.., |(name, _)| name == "seeds").last();
+    let (names, values): (Vec<_>, Vec<_>) = options.into_iter().unzip();
     let ItemFn { attrs, vis, mut sig, block } = syn::parse(function)?;
     if sig.asyncness.take().is_none() {
         return Err(Error::new_spanned(sig.fn_token, "this attribute needs an `async fn`"));
@@ -49,7 +60,8 @@ fn expand(
 
     // Naming the output lets `?` and `Box<dyn Error>` work in the body as they do in any function.
     let output = Some(&sig.output).filter(|output| suits_a_closure(output));
-    let body = quote!((async move || #output #block)());
+    let closure = quote!(async move || #output #block);
+    let body = quote!((#closure)());
     // With the function's span, listings show it as the place that spawned the task.
     let span = sig.ident.span();
     let (marker, run) = match attribute {
@@ -57,11 +69,18 @@ fn expand(
             quote!(),
             quote_spanned!(span=> ::phaseloop::Loop::builder() #(.#names(#values))* .block_on(#body)),
         ),
-        Attribute::Test => (
-            quote!(#[::core::prelude::v1::test]),
-            quote_spanned!(span=> ::phaseloop::Test::new() #(.#names(#values))* .run(#body)),
-        ),
+        Attribute::Test => {
+            let run = match &seeds {
+                Some((_, count)) => quote_spanned!(span=> run_seeds(#count, #closure)),
+                None => quote_spanned!(span=> run(#body)),
+            };
+            let test = quote_spanned!(span=> ::phaseloop::Test::new() #(.#names(#values))* .#run);
+            (quote!(#[::core::prelude::v1::test]), test)
+        }
     };
+    if seeds.is_some() {
+        sig.output = ReturnType::Default;
+    }
     let (outer, inner): (Vec<_>, Vec<_>) =
         attrs.iter().partition(|attr| matches!(attr.style, AttrStyle::Outer));
     Ok(quote!(#marker #(#outer)* #vis #sig { #(#inner)* #run }).into())
@@ -79,11 +98,11 @@ fn suits_a_closure(output: &ReturnType) -> bool {
     !is_never && !has_impl(quote!(#output).into())
 }
 
-/// Each option is `name` or `name = bool`, and becomes a call of the builder's method of that name.
-fn parse_options(attribute: Attribute, options: TokenStream) -> syn::Result<Vec<(Ident, bool)>> {
+/// Each option is `name` or `name = value`, and becomes a call of the builder's method of that name.
+fn parse_options(attribute: Attribute, options: TokenStream) -> syn::Result<Vec<(Ident, Expr)>> {
     let known: &[&str] = match attribute {
         Attribute::Main => &["start_paused"],
-        Attribute::Test => &["start_paused", "leak_check"],
+        Attribute::Test => &["start_paused", "leak_check", "timeout", "seeds"],
     };
     let mut parsed = Vec::new();
     let parser = syn::meta::parser(|option| {
@@ -94,7 +113,7 @@ fn parse_options(attribute: Attribute, options: TokenStream) -> syn::Result<Vec<
             return match flavor.map(|flavor| flavor.value()).as_deref() {
                 Some("current_thread") => Ok(()),
                 Some("local") => {
-                    parsed.push((Ident::new("local_flavor", name.span()), true));
+                    parsed.push((Ident::new("local_flavor", name.span()), parse_quote!(true)));
                     Ok(())
                 }
                 Some("multi_thread") | None => Err(option.error(ONE_THREAD)),
@@ -106,10 +125,32 @@ fn parse_options(attribute: Attribute, options: TokenStream) -> syn::Result<Vec<
                 option.error(format!("unknown option: expected `{}`", known.join("` or `")))
             );
         }
-        let on = !option.input.peek(Token![=]) || option.value()?.parse::<LitBool>()?.value;
-        parsed.push((name.clone(), on));
+        let value = match name.to_string().as_str() {
+            "seeds" if !cfg!(feature = "sim") => {
+                return Err(option.error("`seeds` needs phaseloop's feature `sim`"));
+            }
+            "seeds" => option.value()?.parse()?,
+            "timeout" => duration(option.value()?.parse()?)?,
+            _ => {
+                let on = !option.input.peek(Token![=]) || option.value()?.parse::<LitBool>()?.value;
+                parse_quote!(#on)
+            }
+        };
+        parsed.push((name.clone(), value));
         Ok(())
     });
     parser.parse(options)?;
     Ok(parsed)
+}
+
+fn duration(value: Expr) -> syn::Result<Expr> {
+    let Expr::Lit(ExprLit { lit, .. }) = &value else { return Ok(value) };
+    let text = if let Lit::Str(text) = lit { text.value() } else { String::new() };
+    let millis = |(unit, factor)| {
+        text.strip_suffix::<&str>(unit)?.trim().parse::<u64>().ok()?.checked_mul(factor)
+    };
+    let millis = [("ms", 1), ("s", 1000)].into_iter().find_map(millis);
+    let millis = millis
+        .ok_or_else(|| Error::new_spanned(lit, r#"expected a time such as "5s" or "500ms""#))?;
+    Ok(parse_quote!(::core::time::Duration::from_millis(#millis)))
 }

@@ -1,6 +1,6 @@
 //! Cutting a close short, for `within` and for teardown.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{fmt, io};
 
 use super::{Abort, JoinHandle, Life, Link, Patience};
@@ -46,12 +46,12 @@ impl Link {
     pub(super) fn set_deadline(&self, limit: Duration) {
         if self.life() == Life::Draining {
             let (link, timers) = (self.clone(), timers());
-            let real_deadline = Instant::now() + limit.min(MOST_REAL_TIME);
+            let real_deadline = timers.real_now() + limit.min(MOST_REAL_TIME);
             let sleep = timers.sleep(limit, Clock::Loop, self.site());
             let deadline = JoinHandle::spawn(Role::Internal, self.site(), async move {
                 sleep.await;
                 // Only a paused clock gets here early, and the world outside cannot keep up with that.
-                while Instant::now() < real_deadline && link.has_delivery_under_way() {
+                while timers.real_now() < real_deadline && link.has_delivery_under_way() {
                     timers.sleep(LOOK_AGAIN, Clock::Real, link.site()).await;
                 }
                 link.reach_deadline();

@@ -5,6 +5,8 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::{fmt, io};
 
+use crate::waiters::Waiters;
+
 /// The half of a handle that the loop owns. It is dropped in the closing phase, or when the user's
 /// [`Handle`](super::Handle) is, whichever is later.
 pub trait Kind: Any {
@@ -32,6 +34,10 @@ pub trait Kind: Any {
 
     /// [`Link::task_count`](super::Link::task_count) has fallen by one.
     fn task_left(&self) {}
+
+    /// Shows listings who waits, and for what: words such as "input from", which the handle's name
+    /// will follow.
+    fn waiters(&self, _each: &mut dyn FnMut(&str, &Waiters)) {}
 
     /// One line for listings: an address, a path, the bytes queued.
     fn details(&self) -> String {

@@ -11,6 +11,7 @@ use super::tick::Ticks;
 use super::{Kind, table};
 use crate::id::{HandleId, Site};
 use crate::task::PollMark;
+use crate::waiters::Waiters;
 
 /// A kind's way to its loop. It is cheap to clone, and stays on the loop's thread.
 #[derive(Clone)]
@@ -21,6 +22,8 @@ struct Entry {
     name: &'static str,
     site: Site,
     listed: bool,
+    #[cfg(feature = "sim")]
+    boot: crate::simulation::Boot,
     life: Cell<Life>,
     owners: Cell<u32>,
     active: Cell<bool>,
@@ -63,6 +66,8 @@ impl Link {
             name,
             site,
             listed,
+            #[cfg(feature = "sim")]
+            boot: crate::simulation::Boot::current(),
             life: Cell::new(Life::Open),
             owners: Cell::new(0),
             active: Cell::new(false),
@@ -211,6 +216,17 @@ impl Link {
 
     pub(crate) fn is_listed(&self) -> bool {
         self.0.listed
+    }
+
+    #[cfg(feature = "sim")]
+    pub(crate) fn boot(&self) -> crate::simulation::Boot {
+        self.0.boot
+    }
+
+    /// As [`Kind::waiters`], for what every handle has.
+    pub(crate) fn waiters(&self, each: &mut dyn FnMut(&str, &Waiters)) {
+        each("a tick of", &self.0.ticks.waiters);
+        self.extras_if_any().inspect(|extras| each("the close of", &extras.close.waiters));
     }
 
     pub(super) fn ticks(&self) -> &Ticks {

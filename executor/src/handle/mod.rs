@@ -10,6 +10,8 @@
 //! 3. `Link::finish_close`, in the closing phase.
 
 pub(crate) mod close;
+#[cfg(feature = "sim")]
+mod crash;
 mod deadline;
 mod futures;
 mod join;

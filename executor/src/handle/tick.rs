@@ -16,7 +16,7 @@ pub(super) struct Ticks {
     unclaimed: Cell<bool>,
     /// Whether the kind waits to hear that the unclaimed tick has been taken.
     paused: Cell<bool>,
-    waiters: Waiters,
+    pub(super) waiters: Waiters,
 }
 
 impl Ticks {

@@ -58,6 +58,8 @@ pub struct TaskInfo {
     pub site: Site,
     /// How often it has been polled. This wraps.
     pub polls: u32,
+    /// What it is waiting for, as far as that is something of the loop's. Only [`tasks`] fills it in.
+    pub waits_for: Vec<String>,
 }
 
 /// What a task is doing.
@@ -103,7 +105,14 @@ pub fn tasks() -> Vec<TaskInfo> {
     expect_loop();
     let tasks = task::all();
     let listed = tasks.iter().filter(|task| task.role().is_users() && !task.is_done());
-    listed.map(TaskInfo::of).collect()
+    #[cfg(feature = "sim")]
+    let listed = listed.filter(|task| !task.has_crashed());
+    let mut waits = super::waits::all();
+    let info = |task: &Task| TaskInfo {
+        waits_for: waits.remove(&task.id()).unwrap_or_default(),
+        ..TaskInfo::of(task)
+    };
+    listed.map(info).collect()
 }
 
 /// The sleeps that are waiting and the jobs that are on the thread pool, oldest first.
@@ -140,6 +149,8 @@ impl HandleInfo {
     pub(super) fn of(link: &Link) -> Option<Self> {
         let state = match link.life() {
             _ if !link.is_listed() => return None,
+            #[cfg(feature = "sim")]
+            _ if link.boot().has_crashed() => return None,
             Life::Open if link.is_active() => HandleState::Active,
             Life::Open => HandleState::Stopped,
             Life::Draining => HandleState::Draining,
@@ -176,6 +187,7 @@ impl TaskInfo {
             referenced: task.is_referenced(),
             site: task.site,
             polls: task.polls(),
+            waits_for: Vec::new(),
         }
     }
 }

@@ -7,6 +7,7 @@ mod metrics;
 mod observer;
 mod table;
 mod trace;
+mod waits;
 
 pub use listing::{
     HandleInfo, HandleState, Snapshot, TaskInfo, TaskState, handles, print, requests, snapshot,

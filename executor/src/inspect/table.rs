@@ -45,7 +45,10 @@ impl Display for Snapshot {
         }));
         rows.extend(self.tasks.iter().map(|it| {
             let alive = keeps_alive(it.referenced, it.referenced);
-            row(it.id, "task", it.state, alive, it.site, it.name.as_deref().unwrap_or(""))
+            let waits = (!it.waits_for.is_empty())
+                .then(|| format!("waits for {}", it.waits_for.join(", or ")));
+            let details: Vec<_> = it.name.as_deref().into_iter().chain(waits.as_deref()).collect();
+            row(it.id, "task", it.state, alive, it.site, &details.join(": "))
         }));
         rows.extend(self.requests.iter().map(|it| {
             let alive = keeps_alive(it.keeps_loop_alive, true);

@@ -101,6 +101,7 @@ impl Notify {
 
     /// A sender, which works from any thread.
     pub fn sender(&self) -> NotifySender {
+        crate::id::IS_SHARED.set(true);
         NotifySender(self.shared.clone())
     }
 

@@ -8,6 +8,8 @@ use std::task::{Context, Poll, ready};
 use std::{fmt, io, mem};
 
 use super::lane::Runnable;
+#[cfg(feature = "sim")]
+use super::simulated::Gate;
 use crate::error::{Panic, contain};
 use crate::id::{HandleId, Key, Site, expect_loop};
 use crate::mailbox::Message;
@@ -51,6 +53,8 @@ pub struct Work {
     loop_will_spin: bool,
     /// The task that stands for a `spawn_blocking` job.
     task: Option<HandleId>,
+    #[cfg(feature = "sim")]
+    gate: Option<Arc<Gate>>,
 }
 
 impl<T: Send + 'static> Job<T> {
@@ -102,6 +106,8 @@ impl<T: Send + 'static> Job<T> {
             shared: shared.clone(),
             loop_will_spin: spin::expect_mail(),
             task: None,
+            #[cfg(feature = "sim")]
+            gate: crate::simulation::is_running().then(|| Gate::new(request)),
         };
         (Self { request, withdraws_on_drop: on_pool != OnPool::Required, shared }, work)
     }
@@ -158,6 +164,18 @@ impl Work {
     }
 
     fn queue(self, class: Option<JobClass>) {
+        #[cfg(feature = "sim")]
+        if let Some(gate) = self.gate.clone() {
+            // File work cannot be put off, since later work counts on it.
+            return match class {
+                Some(_) => gate.run(|| self.submit(class)),
+                None => gate.run_when_due(|| self.submit(None)),
+            };
+        }
+        self.submit(class);
+    }
+
+    fn submit(self, class: Option<JobClass>) {
         if let Err((work, error)) = super::with_lane(class, |lane| lane.submit(self)) {
             work.fail(error);
         }
@@ -186,6 +204,10 @@ impl Runnable for Work {
 
 impl Drop for Work {
     fn drop(&mut self) {
+        #[cfg(feature = "sim")]
+        if let Some(gate) = &self.gate {
+            return gate.job_has_ended();
+        }
         self.request.post(Message::JobDone(self.request.slot_anywhere()));
     }
 }

@@ -7,6 +7,8 @@ mod job;
 mod lane;
 #[cfg(all(test, phaseloop_loom))]
 mod models;
+#[cfg(feature = "sim")]
+mod simulated;
 mod threads;
 
 use std::cell::RefCell;

@@ -84,6 +84,10 @@ pub(crate) struct Extras {
     pub(super) role: Cell<Role>,
     /// Any other waker that awaits this task.
     pub(super) joiner: Cell<Option<Waker>>,
+    /// The task that was being polled when that waker was stored.
+    pub(super) joining_task: Cell<Option<TaskId>>,
+    #[cfg(feature = "sim")]
+    pub(super) boot: Cell<crate::simulation::Boot>,
     pub(super) panic: RefCell<Option<Panic>>,
 }
 

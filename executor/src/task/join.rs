@@ -83,6 +83,15 @@ fn set_joiner(task: &Task, waker: &Waker) {
     task.joiner.set(joiner.map_or(NO_JOINER, |id| id.slot() as u32));
     if joiner.is_none() || task.has_extras() {
         drop(task.extras().joiner.replace(joiner.is_none().then(|| waker.clone())));
+        task.extras().joining_task.set(joiner.is_none().then(super::current_id));
+    }
+}
+
+impl Task {
+    /// The task that last waited for this one's end.
+    pub(crate) fn joining_task(&self) -> Option<TaskId> {
+        let direct = Self::listed_at(self.joiner.get() as usize, |_| true).map(|task| task.id());
+        direct.or_else(|| self.extras.get()?.joining_task.get()).filter(|_| self.is_joinable())
     }
 }
 

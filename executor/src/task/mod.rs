@@ -1,6 +1,8 @@
 //! Tasks: their memory, their wakers, the queue that runs them, and the way to their output.
 
 mod arena;
+#[cfg(feature = "sim")]
+pub(crate) mod boot;
 mod cell;
 mod error;
 mod header;

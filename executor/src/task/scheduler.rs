@@ -103,6 +103,14 @@ pub(crate) fn is_polling() -> bool {
     CURRENT.get() != TaskId::NONE
 }
 
+#[cfg(feature = "sim")]
+pub(crate) fn outside_any_task<R>(code: impl FnOnce() -> R) -> R {
+    let caller = CURRENT.replace(TaskId::NONE);
+    let result = code();
+    CURRENT.set(caller);
+    result
+}
+
 /// How many unfinished tasks keep the loop alive.
 pub(crate) fn referenced_count() -> usize {
     REFERENCED_COUNT.get()
@@ -129,6 +137,8 @@ pub(crate) fn clear() {
             std::mem::forget(task);
         }
     }
+    #[cfg(feature = "sim")]
+    super::boot::clear();
     super::join::clear();
     super::waker::clear();
     REFERENCED_COUNT.set(0);
@@ -161,6 +171,8 @@ impl Task {
         }
         self.list();
         self.set_referenced(!matches!(role, Role::Drain | Role::Internal));
+        #[cfg(feature = "sim")]
+        self.inherit_boot();
         self.enqueue();
     }
 
@@ -218,6 +230,14 @@ impl Task {
         if self.is_done() {
             // It woke itself in its last poll.
             return Poll::Pending;
+        }
+        #[cfg(feature = "sim")]
+        if self.has_crashed() {
+            return if super::boot::may_drop_crashed() {
+                Poll::Ready(self.empty())
+            } else {
+                Poll::Pending
+            };
         }
         let observed = POLL_HOOK.get().map(|hook| (hook, Instant::now()));
         let polled = if self.is_cancelled() && (self.role() != Role::Drain || self.polls() > 0) {

@@ -9,6 +9,7 @@ use super::embed::is_embedded;
 use super::span::{SPAN_HOOK, Span, timed, timed_guest};
 use crate::driver::{Wait, io, timers};
 use crate::guest::{self, Guest};
+use crate::id::is_simulated;
 use crate::mailbox::{self, Mailbox};
 use crate::phase::{self, Phase};
 use crate::{flush, request, spin, task, yielding};
@@ -17,14 +18,17 @@ loop_local! {
     /// How long to look for events before sleeping.
     static BUSY_POLL: Cell<Duration> = Cell::new(Duration::ZERO);
     static PARK_HOOKS: RefCell<ParkHooks> = RefCell::new([None, None]);
+    pub(crate) static STANDSTILL_HOOK: RefCell<Option<StandstillHook>> = RefCell::new(None);
 }
+
+type StandstillHook = Rc<dyn Fn(bool)>;
 
 /// What to call before a wait, and after it.
 type ParkHooks = [Option<Rc<dyn Fn()>>; 2];
 
 pub(crate) fn configure(busy_poll: Duration, park_hooks: ParkHooks) {
     BUSY_POLL.set(busy_poll);
-    drop(PARK_HOOKS.replace(park_hooks));
+    drop((PARK_HOOKS.replace(park_hooks), STANDSTILL_HOOK.take()));
 }
 
 /// Waits until there is something to do, if it may and there is not. True if any descriptor is ready.
@@ -63,6 +67,10 @@ fn wait_for_work(mut timeout: Wait, guest: Option<&dyn Guest>) -> bool {
         return has_events;
     }
     while timeout != Wait::No {
+        // One that has no tasks, and that no task has waited for, has no deadline to come before ours.
+        let is_in_use = |guest: &&dyn Guest| guest.tasks() > 0 || task::has_lent_a_waker();
+        let guest =
+            guest.filter(|guest| !is_simulated() || !timers().can_jump() || is_in_use(guest));
         let has_events = guest.map_or_else(|| sleep(timeout), |guest| sleep_in(guest, timeout));
         if has_events || has_mail() || guest.is_some_and(has_ended_the_wait) {
             return has_events;
@@ -101,7 +109,7 @@ fn spin(timeout: Wait, guest: Option<&dyn Guest>) -> Option<bool> {
 }
 
 fn sleep(timeout: Wait) -> bool {
-    if timers().can_jump() && !request::any_job_out() {
+    if timers().can_jump() && !is_clock_held() {
         let has_events = look();
         (!has_events && !has_mail()).then(|| timers().jump());
         return has_events;
@@ -109,10 +117,19 @@ fn sleep(timeout: Wait) -> bool {
     asleep(|| io().wait(timeout)).unwrap_or_else(look)
 }
 
+/// A paused clock waits for the pool. In a simulation it is the pool that keeps to the clock.
+fn is_clock_held() -> bool {
+    request::any_job_out() && !is_simulated()
+}
+
 /// Does `wait` where mail will end it, unless there is some already.
 fn asleep<R>(wait: impl FnOnce() -> R) -> Option<R> {
+    let is_standstill = || timers().stands_still() && !request::any_job_out() && !io().is_awaited();
+    let hook = STANDSTILL_HOOK.with_borrow(Clone::clone).filter(|_| is_standstill());
+    hook.as_ref().inspect(|hook| hook(true));
     let result = mailbox::with(Mailbox::fall_asleep).then(wait);
     mailbox::with(Mailbox::wake_up);
+    hook.inspect(|hook| hook(false));
     result
 }
 
@@ -120,7 +137,7 @@ fn asleep<R>(wait: impl FnOnce() -> R) -> Option<R> {
 
 fn sleep_in(guest: &dyn Guest, timeout: Wait) -> bool {
     if io().set_alarm(timeout) {
-        asleep(|| run(guest, || guest.wait(request::any_job_out())));
+        asleep(|| run(guest, || guest.wait(is_clock_held())));
         mailbox::wake_on_work(None);
     }
     io().wait(Wait::No)

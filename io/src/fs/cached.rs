@@ -49,6 +49,11 @@ pub(super) fn is_possible() -> bool {
             release.split(|it: char| !it.is_ascii_digit()).map_while(|it| it.parse::<u32>().ok());
         numbers.take(2).ge([5, 12])
     });
+    // What is cached would differ from run to run.
+    #[cfg(feature = "sim")]
+    if crate::sim::is_running() {
+        return false;
+    }
     uses_linux_calls() && *IS_RECENT
 }
 

@@ -204,7 +204,14 @@ impl Kind for OpenFile {
         let failure = self.failure.clone();
         let Some(file) = self.take_file() else { return Drain::Now(failure.result()) };
         let is_idle = Arc::strong_count(&file) == 1;
+        #[cfg(feature = "sim")]
+        let has_crashed = phaseloop_executor::simulation::Boot::current().has_crashed();
         let close = move || {
+            // A crashed host's `File` is not dropped, but its locks must go.
+            #[cfg(feature = "sim")]
+            if has_crashed {
+                return sys::close_in_place(file.as_fd());
+            }
             // It is still shared only if teardown is closing a `File` that its user has kept.
             let closed = Arc::into_inner(file).map_or(Ok(()), |file| sys::close(file.into()));
             failure.result().and(closed)

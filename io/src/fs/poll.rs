@@ -236,6 +236,10 @@ impl Kind for Poller {
         Patience::None
     }
 
+    fn waiters(&self, each: &mut dyn FnMut(&str, &Waiters)) {
+        each("a change from", &self.waiters);
+    }
+
     fn details(&self) -> String {
         format!("{}, every {:?}", self.path.display(), self.interval)
     }

@@ -103,6 +103,10 @@ impl Target {
             Self::Several(addresses) => return Ok(addresses),
             Self::Name(name, port) => (name, port),
         };
+        #[cfg(feature = "sim")]
+        if crate::sim::is_running() {
+            return crate::sim::look_up(&name, port).map(|address| vec![address]);
+        }
         let look_up = move || {
             let found = port
                 .map_or_else(|| name.to_socket_addrs(), |port| (&*name, port).to_socket_addrs());

@@ -1,6 +1,6 @@
 //! Sending and receiving several UDP datagrams in one system call.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::ops::Range;
@@ -73,8 +73,10 @@ impl fmt::Debug for RecvBatch {
 #[derive(Default)]
 pub(super) struct Batching {
     /// Whether GSO and GRO are in use, once that has been decided.
-    segments: Cell<Option<bool>>,
-    merges: Cell<Option<bool>>,
+    #[cfg(target_os = "linux")]
+    segments: std::cell::Cell<Option<bool>>,
+    #[cfg(target_os = "linux")]
+    merges: std::cell::Cell<Option<bool>>,
     taken_out: RefCell<VecDeque<io::Result<OwnedDatagram>>>,
 }
 

@@ -11,7 +11,7 @@ use std::rc::Rc;
 use std::task::Poll;
 use std::time::Duration;
 
-use phaseloop_executor::raw::{Cause, Drain, Handle, Kind, internal};
+use phaseloop_executor::raw::{Cause, Drain, Handle, Kind, Waiters, internal};
 use phaseloop_timers::real_sleep;
 use socket2::SockAddr;
 
@@ -33,11 +33,22 @@ impl Kind for Connecting {
     fn close(self: Rc<Self>, _: Cause) -> Drain {
         Drain::Now(self.0.take().map_or(Ok(()), |socket| socket.close()))
     }
+
+    fn waiters(&self, each: &mut dyn FnMut(&str, &Waiters)) {
+        self.0
+            .borrow()
+            .iter()
+            .for_each(|it| it.source.waiters(&mut |_, waiters| each("the answer to its", waiters)));
+    }
 }
 
-pub(super) async fn connect(socket: socket2::Socket, peer: SockAddr) -> io::Result<Socket> {
-    let kind = |_| Connecting(Some(Socket::new(socket)).into());
-    let connecting = internal(|| Handle::open("connect", Location::caller(), kind));
+pub(super) async fn connect(
+    open: impl FnOnce() -> io::Result<Socket>,
+    peer: SockAddr,
+) -> io::Result<Socket> {
+    let kind = |socket| move |_| Connecting(Some(socket).into());
+    let connecting = open()
+        .map(|socket| internal(|| Handle::open("connect", Location::caller(), kind(socket))))?;
     let socket = || connecting.get()?.0.borrow().clone().ok_or_else(closed_error);
     pay_for_a_syscall().await;
     loop {

@@ -7,7 +7,7 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use std::rc::Rc;
 
 use phaseloop_executor::Closing;
-use phaseloop_executor::raw::{Cause, Drain, Handle, Kind, Link, Site};
+use phaseloop_executor::raw::{Cause, Drain, Handle, Kind, Link, Site, Waiters};
 
 use super::accept::Accepting;
 use super::backoff::Backoff;
@@ -81,7 +81,7 @@ impl EndpointHandle {
         let endpoint = self.handle.get()?;
         self.loan.end();
         endpoint.file.take();
-        endpoint.socket.source.release()
+        endpoint.socket.release()
     }
 
     pub(super) fn close(mut self) -> Closing {
@@ -100,6 +100,10 @@ impl Kind for Endpoint {
             // The file goes first, since once the socket has, another process may take the path.
             file => file.map_or(Ok(()), SocketFile::remove).and(self.socket.close()),
         })
+    }
+
+    fn waiters(&self, each: &mut dyn FnMut(&str, &Waiters)) {
+        self.socket.source.waiters(each);
     }
 
     fn details(&self) -> String {

@@ -190,6 +190,10 @@ impl Kind for Serving {
         self.until_fewer.wake_all();
     }
 
+    fn waiters(&self, each: &mut dyn FnMut(&str, &Waiters)) {
+        self.trigger.waiters(each);
+    }
+
     fn details(&self) -> String {
         format!("{}, connections: {}", self.address, self.link.task_count())
     }

@@ -4,6 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::panic::Location;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use phaseloop_executor::raw::Site;
@@ -19,7 +20,11 @@ use crate::stream::Origin;
 ///
 /// It is not a handle yet, so it needs no loop and can go to any thread. `TCP_NODELAY` starts on.
 #[derive(Debug)]
-pub struct TcpSocket(Socket);
+pub struct TcpSocket(
+    Socket,
+    /// Its address in a simulation, of which the kernel is not told.
+    OnceLock<SocketAddr>,
+);
 
 impl TcpSocket {
     /// An IPv4 socket.
@@ -40,14 +45,14 @@ impl TcpSocket {
     fn new(domain: Domain) -> io::Result<Self> {
         let socket = socket::open(domain, Type::STREAM)?;
         socket.set_tcp_nodelay(true)?;
-        Ok(Self(socket))
+        Ok(Self(socket, OnceLock::new()))
     }
 
     /// Takes over a socket that is not connected yet.
     pub fn from_std_stream(stream: std::net::TcpStream) -> Self {
         // Neither can fail on a TCP socket, and on anything else the next call fails.
         drop((stream.set_nonblocking(true), stream.set_nodelay(true)));
-        Self(stream.into())
+        Self(stream.into(), OnceLock::new())
     }
 
     fn with_options<T>(
@@ -121,7 +126,7 @@ impl TcpSocket {
 
     /// The address that it is bound to.
     pub fn local_addr(&self) -> io::Result<SocketAddr> {
-        super::address::to_ip(self.0.local_addr()?)
+        self.1.get().map_or_else(|| super::address::to_ip(self.0.local_addr()?), |it| Ok(*it))
     }
 
     /// Takes the socket's pending error.
@@ -131,6 +136,11 @@ impl TcpSocket {
 
     /// Binds it.
     pub fn bind(&self, address: SocketAddr) -> io::Result<()> {
+        #[cfg(feature = "sim")]
+        if crate::sim::is_running() {
+            let chosen = crate::sim::choose_address(&self.0, address)?;
+            return self.1.set(chosen).map_err(|_| rustix::io::Errno::INVAL.into());
+        }
         self.0.bind(&address.into())
     }
 
@@ -148,9 +158,13 @@ impl TcpSocket {
     pub(super) fn listen_from(self, site: Site, backlog: u32) -> io::Result<TcpListener> {
         // Linux passes `TCP_NODELAY` on to the connections.
         let sets_nodelay = !cfg!(target_os = "linux") && self.nodelay()?;
-        let socket = socket::Socket::new(self.0);
+        let socket = self.into_socket()?;
         socket.listen(backlog)?;
         Ok(TcpListener::open(site, socket, sets_nodelay))
+    }
+
+    fn into_socket(self) -> io::Result<socket::Socket> {
+        socket::Socket::ip(self.0, self.1.into_inner())
     }
 
     /// Connects it.
@@ -164,7 +178,7 @@ impl TcpSocket {
     }
 
     pub(super) async fn connect_from(self, site: Site, peer: SocketAddr) -> io::Result<TcpStream> {
-        let socket = connect(self.0, peer.into()).await?;
+        let socket = connect(|| self.into_socket(), peer.into()).await?;
         Ok(TcpStream::open(site, socket, Origin::Connected))
     }
 }

@@ -35,7 +35,8 @@ impl UdpSocket {
     pub fn bind(address: impl ToSocketAddrs) -> impl Future<Output = io::Result<Self>> {
         let site = Location::caller();
         address.target().try_each(site, move |address| {
-            let socket = Socket::new(socket::open(Domain::for_address(address), Type::DGRAM)?);
+            let socket =
+                Socket::ip(socket::open(Domain::for_address(address), Type::DGRAM)?, None)?;
             socket.bind(&address.into())?;
             Ok(Self::open(site, socket))
         })

@@ -81,7 +81,9 @@ impl UnixSocket {
     pub fn connect(self, path: impl AsRef<Path>) -> impl Future<Output = io::Result<UnixStream>> {
         let site = Location::caller();
         async move {
-            let socket = connect(self.of_type(Type::STREAM)?, from_path(path.as_ref())?).await?;
+            let socket =
+                connect(|| self.of_type(Type::STREAM).map(Socket::new), from_path(path.as_ref())?)
+                    .await?;
             Ok(UnixStream::open(site, socket, Origin::Connected))
         }
     }

@@ -55,7 +55,8 @@ impl UnixStream {
     }
 
     async fn connect_from(site: Site, peer: socket2::SockAddr) -> io::Result<Self> {
-        let socket = connect(socket::open(Domain::UNIX, Type::STREAM)?, peer).await?;
+        let socket =
+            connect(|| socket::open(Domain::UNIX, Type::STREAM).map(Socket::new), peer).await?;
         Ok(Self::open(site, socket, Origin::Connected))
     }
 

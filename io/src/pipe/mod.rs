@@ -16,7 +16,7 @@ use std::task::{Context, Poll, ready};
 
 use phaseloop_executor::Closing;
 use phaseloop_executor::raw::{
-    Cause, Cost, Drain, Handle, Job, JobClass, Kind, Link, Site, copy_error, spend,
+    Cause, Cost, Drain, Handle, Job, JobClass, Kind, Link, Site, Waiters, copy_error, spend,
 };
 use rustix::fs::FileType;
 use rustix::net::{RecvFlags, SendFlags};
@@ -268,6 +268,10 @@ impl Pipe {
 impl Kind for Pipe {
     fn close(self: Rc<Self>, _: Cause) -> Drain {
         Drain::Now(self.close_now())
+    }
+
+    fn waiters(&self, each: &mut dyn FnMut(&str, &Waiters)) {
+        self.source.waiters(each);
     }
 
     fn details(&self) -> String {

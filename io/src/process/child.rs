@@ -9,7 +9,7 @@ use std::process::{self, ExitStatus, Output};
 use std::rc::Rc;
 
 use futures_util::future::join;
-use phaseloop_executor::raw::{Abort, Cause, Drain, Handle, Kind, Site, handle_methods};
+use phaseloop_executor::raw::{Abort, Cause, Drain, Handle, Kind, Site, Waiters, handle_methods};
 use tokio::io::AsyncReadExt;
 
 use super::reaper::Process;
@@ -163,6 +163,10 @@ impl Kind for Supervised {
     fn abort(&self) -> Abort {
         self.kill_on_drop.set(true);
         self.process.signal(SignalKind::kill()).map_or(Abort::CancelTasks, |()| Abort::AwaitTasks)
+    }
+
+    fn waiters(&self, each: &mut dyn FnMut(&str, &Waiters)) {
+        each("the exit of", &self.process.waiters);
     }
 
     fn details(&self) -> String {

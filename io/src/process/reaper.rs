@@ -26,7 +26,7 @@ pub(super) struct Process {
     /// Until it has been reaped. Only until then is its pid its own.
     running: RefCell<Option<process::Child>>,
     status: OnceCell<io::Result<ExitStatus>>,
-    waiters: Waiters,
+    pub(super) waiters: Waiters,
 }
 
 impl Process {

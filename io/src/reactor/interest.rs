@@ -149,7 +149,7 @@ impl Ready {
     pub(super) const POLL_EVENTS: libc::c_short =
         libc::POLLIN | libc::POLLOUT | libc::POLLPRI | POLLRDHUP;
 
-    fn with(self, more: Self, on: bool) -> Self {
+    pub(crate) fn with(self, more: Self, on: bool) -> Self {
         if on { self | more } else { self }
     }
 

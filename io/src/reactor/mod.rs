@@ -27,6 +27,8 @@ pub(crate) use loan::{Loan, impl_as_fd};
 pub use selector::Backend;
 pub(crate) use selector::Selector;
 pub(crate) use source::{EventHandler, Source, closed_error, ready_now};
+#[cfg(feature = "sim")]
+pub(crate) use {selector::Watch, source::Pollable};
 
 pub(crate) struct Reactor {
     pub(crate) selector: Selector,
@@ -61,6 +63,17 @@ impl Reactor {
 
     pub(crate) fn is_watching(&self) -> bool {
         !self.sources.borrow().is_empty()
+    }
+
+    pub(crate) fn is_awaited(&self) -> bool {
+        self.sources.borrow().iter().any(|(_, source)| source.is_awaited())
+    }
+
+    /// Adds events that are not the kernel's to the batch. True if it has any.
+    #[cfg(feature = "sim")]
+    pub(crate) fn add_events(&self, events: Vec<(Rc<Source>, Ready)>) -> bool {
+        self.batch.borrow_mut().extend(events);
+        !self.batch.borrow().is_empty()
     }
 
     /// Waits for a batch of events. True if there are any.

@@ -63,6 +63,10 @@ enum Readiness {
 pub(crate) trait Pollable {
     fn change(&self, from: Watch, to: Watch) -> io::Result<()>;
     fn ready_now(&self) -> io::Result<Ready>;
+
+    fn lend(&self) -> Option<Arc<OwnedFd>> {
+        None
+    }
 }
 
 /// Something that acts on a source's events with no task to wake.
@@ -326,6 +330,20 @@ impl Source {
         self.waiters[direction as usize].wake_all()
     }
 
+    /// For `Kind::waiters`.
+    pub(crate) fn waiters(&self, each: &mut dyn FnMut(&str, &Waiters)) {
+        each("input from", &self.waiters[Direction::Read as usize]);
+        each("room in", &self.waiters[Direction::Write as usize]);
+    }
+
+    /// Whether an event might lead to anything. A stream's handler only sends its queue.
+    pub(super) fn is_awaited(&self) -> bool {
+        let is_a_stream = self.reader_of.get().is_some();
+        let has_handler = self.handler.get().is_some()
+            && (!is_a_stream || self.watch.get().interest.is_writable());
+        has_handler || self.waiters.iter().any(Waiters::is_awaited)
+    }
+
     pub(crate) fn wake_all(&self) {
         self.wake(Direction::Read);
         self.wake(Direction::Write);
@@ -411,6 +429,7 @@ impl Source {
         self.was_lent.set(true);
         match &*self.target.borrow() {
             Target::Owned(fd) => Some(fd.clone()),
+            Target::Other(other) => other.lend(),
             _ => None,
         }
     }
@@ -445,7 +464,7 @@ impl Source {
     /// A descriptor that is on loan is closed in place. If that fails, it closes when the loan ends.
     pub(crate) fn close(self: &Rc<Self>) -> io::Result<()> {
         match self.take_target() {
-            Target::Owned(fd) if Arc::strong_count(&fd) > 1 => sys::close_in_place(&fd),
+            Target::Owned(fd) if Arc::strong_count(&fd) > 1 => sys::close_in_place(fd.as_fd()),
             _ => Ok(()),
         }
     }

@@ -18,7 +18,7 @@ use std::rc::Rc;
 use std::task::{Context, Poll};
 
 use phaseloop_executor::raw::{
-    Cause, Cost, Drain, Handle, Kind, Link, Site, expect_loop, handle_methods, spend,
+    Cause, Cost, Drain, Handle, Kind, Link, Site, Waiters, expect_loop, handle_methods, spend,
 };
 
 pub use ctrl_c::ctrl_c;
@@ -117,9 +117,13 @@ impl futures_core::Stream for Signal {
 impl Kind for Listening {
     fn close(self: Rc<Self>, _: Cause) -> Drain {
         self.subscription.end();
-        self.subscription.wake();
+        self.subscription.waiters().wake_all();
         self.call.take();
         Drain::DONE
+    }
+
+    fn waiters(&self, each: &mut dyn FnMut(&str, &Waiters)) {
+        each("a delivery to", self.subscription.waiters());
     }
 
     fn details(&self) -> String {

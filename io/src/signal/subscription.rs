@@ -88,8 +88,8 @@ impl Subscription {
         }
     }
 
-    pub(super) fn wake(&self) {
-        self.pipe.waiters.wake_all();
+    pub(super) fn waiters(&self) -> &Waiters {
+        &self.pipe.waiters
     }
 }
 

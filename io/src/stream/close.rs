@@ -10,7 +10,7 @@ use std::net::Shutdown;
 use std::rc::Rc;
 use std::time::Duration;
 
-use phaseloop_executor::raw::{Abort, Cause, Drain, Kind, Patience};
+use phaseloop_executor::raw::{Abort, Cause, Drain, Kind, Patience, Waiters};
 use tokio::io::ReadBuf;
 
 use super::linger::Lingering;
@@ -87,6 +87,10 @@ impl Kind for Stream {
 
     fn patience(&self) -> Patience {
         Patience::Unlimited
+    }
+
+    fn waiters(&self, each: &mut dyn FnMut(&str, &Waiters)) {
+        self.socket.source.waiters(each);
     }
 
     fn details(&self) -> String {

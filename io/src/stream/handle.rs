@@ -168,7 +168,7 @@ impl StreamHandle {
 
     pub(crate) fn release(&mut self) -> io::Result<OwnedFd> {
         self.loan.end();
-        self.socket()?.source.release()
+        self.socket()?.release()
     }
 
     pub(crate) fn close(&mut self) -> Closing {

@@ -119,6 +119,13 @@ impl Lingering {
                     format!("the peer took nothing for {stall:?}, with {unsent} bytes unsent");
                 stream.fail(io::Error::new(io::ErrorKind::TimedOut, why));
                 stream.destroy(true);
+            } else if backlog > Some(0)
+                && (self.last_input.is_some() || stream.socket.is_peer_silent())
+            {
+                // The kernel goes on trying, but more input or a lasting partition will defeat it.
+                let why = "the close gave up before the peer had acknowledged everything";
+                stream.link.fail(io::Error::new(io::ErrorKind::TimedOut, why));
+                stream.link.error_was_seen();
             }
             return None;
         }

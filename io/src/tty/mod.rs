@@ -12,7 +12,7 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
-use phaseloop_executor::raw::{Cause, Drain, Handle, Kind, handle_methods};
+use phaseloop_executor::raw::{Cause, Drain, Handle, Kind, Waiters, handle_methods};
 use rustix::fs::OFlags;
 use rustix::process::{Signal, kill_current_process_group};
 use tokio::io::ReadBuf;
@@ -155,6 +155,10 @@ impl Kind for Terminal {
     fn close(self: Rc<Self>, _: Cause) -> Drain {
         let restored = self.claim.take().map_or(Ok(()), Claim::release);
         Drain::Now(self.pipe.close_now().and(restored))
+    }
+
+    fn waiters(&self, each: &mut dyn FnMut(&str, &Waiters)) {
+        self.source.waiters(each);
     }
 
     fn details(&self) -> String {

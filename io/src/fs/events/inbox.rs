@@ -18,7 +18,7 @@ pub(super) struct Inbox {
     pub(super) link: Link,
     pub(super) path: PathBuf,
     events: RefCell<VecDeque<io::Result<FsEvent>>>,
-    until_any: Waiters,
+    pub(super) until_any: Waiters,
     until_room: Waiters,
 }
 

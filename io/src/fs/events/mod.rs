@@ -23,7 +23,9 @@ use std::rc::Rc;
 use std::task::{Context, Poll};
 
 use futures_channel::oneshot;
-use phaseloop_executor::raw::{Cause, Drain, Handle, JobClass, Kind, Site, handle_methods};
+use phaseloop_executor::raw::{
+    Cause, Drain, Handle, JobClass, Kind, Site, Waiters, handle_methods,
+};
 
 pub use event::{FsEvent, FsEventKind};
 #[cfg(target_os = "linux")]
@@ -193,6 +195,10 @@ impl Kind for Watching {
     fn close(self: Rc<Self>, _: Cause) -> Drain {
         self.inbox.end();
         self.stop.take().map_or(Drain::DONE, |stop| stop(self.inbox.link.site()))
+    }
+
+    fn waiters(&self, each: &mut dyn FnMut(&str, &Waiters)) {
+        each("a change from", &self.inbox.until_any);
     }
 
     fn details(&self) -> String {
