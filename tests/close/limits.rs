@@ -176,11 +176,12 @@ fn the_oldest_socket_that_only_lingers_makes_room_for_a_new_connection() {
 #[test]
 fn a_stall_towards_a_host_that_has_stopped_answering_is_no_success() {
     run_on(Loop::builder().stall_limit(ms(4000)), async {
-        let (mut stream, peer) = connection();
+        let (stream, peer) = connection();
         let drop_everything =
             socket2::SockFilter::new((libc::BPF_RET | libc::BPF_K) as u16, 0, 0, 0);
         socket2::SockRef::from(&peer).attach_filter(&[drop_everything]).unwrap();
-        stream.write_all(b"hello?").await.unwrap();
-        assert_eq!(stream.close().await.unwrap_err().kind(), std::io::ErrorKind::TimedOut);
+        stream.try_write(b"hello?")?;
+        assert_fails(stream.close().await, ErrorKind::TimedOut);
+        Ok(())
     });
 }
