@@ -1,6 +1,7 @@
-//! An echo server with no runtime: the least that epoll and a call for each read and write cost.
+//! Servers with no runtime: the least that epoll and a call for each read and write cost.
 
 use std::convert::Infallible;
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
 use std::os::fd::AsRawFd;
@@ -8,10 +9,28 @@ use std::os::fd::AsRawFd;
 use rustix::buffer::spare_capacity;
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 
-use crate::fixtures::KIB;
+use crate::fixtures::{self, KIB};
 use crate::listen;
 
 pub fn echo() -> io::Result<Infallible> {
+    serve(|stream, request| stream.write_all(request))
+}
+
+/// Answers each request by opening a file and sending it.
+pub fn send_file(size: usize) -> io::Result<Infallible> {
+    let path = fixtures::file_of(size)?;
+    serve(|stream, _| {
+        let file = File::open(&path)?;
+        let mut left = file.metadata()?.len() as usize;
+        while left > 0 {
+            left -= rustix::fs::sendfile(&*stream, &file, None, left)?;
+        }
+        Ok(())
+    })
+}
+
+/// The streams are blocking, which is safe here: each has input, and the client never stops reading.
+fn serve(answer: impl Fn(&mut TcpStream, &[u8]) -> io::Result<()>) -> io::Result<Infallible> {
     let listener = listen::tcp()?;
     let poller = epoll::create(CreateFlags::CLOEXEC)?;
     let key = |socket: &dyn AsRawFd| socket.as_raw_fd() as usize;
@@ -31,15 +50,11 @@ pub fn echo() -> io::Result<Infallible> {
                 streams.resize_with(streams.len().max(slot + 1), || None);
                 streams[slot] = Some(stream);
             } else {
-                streams[ready].take_if(|stream| !matches!(echo_once(stream, &mut buffer), Ok(1..)));
+                streams[ready].take_if(|stream| match stream.read(&mut buffer) {
+                    Ok(length @ 1..) => answer(stream, &buffer[..length]).is_err(),
+                    _ => true,
+                });
             }
         }
     }
-}
-
-/// The stream is blocking, which is safe here: it has input, and the client never stops reading.
-fn echo_once(stream: &mut TcpStream, buffer: &mut [u8]) -> io::Result<usize> {
-    let length = stream.read(buffer)?;
-    stream.write_all(&buffer[..length])?;
-    Ok(length)
 }

@@ -79,13 +79,14 @@ pub struct Case {
     pub entrants: Vec<Entrant>,
     pub peer_count: usize,
     pub comparisons: Vec<Comparison>,
+    pub is_charted: bool,
 }
 
 impl Case {
     pub const OURS: usize = 0;
     pub const BASELINE: usize = 1;
 
-    /// A case with a row against the baseline, held to `target`, and a row for each peer.
+    /// A case with a row against the baseline, held to `target`.
     pub fn new(title: impl Into<String>, driver: Driver, sides: Sides, target: Target) -> Self {
         let case = Self {
             title: title.into(),
@@ -93,10 +94,11 @@ impl Case {
             entrants: vec![sides.ours],
             peer_count: sides.peers.len(),
             comparisons: Vec::new(),
+            is_charted: false,
         };
-        let case = case.against(sides.baseline, target);
-        let peers = sides.peers.into_iter();
-        peers.fold(case, |case, peer| case.against(peer, Target::None))
+        let mut case = case.against(sides.baseline, target);
+        case.entrants.extend(sides.peers);
+        case
     }
 
     pub fn against(mut self, entrant: Entrant, target: Target) -> Self {
@@ -107,6 +109,11 @@ impl Case {
 
     pub fn against_best_peer(self, target: Target) -> Self {
         self.comparing(Rival::BestPeer, Metric::Cost, target)
+    }
+
+    /// Puts it in the chart.
+    pub fn charted(self) -> Self {
+        Self { is_charted: true, ..self }
     }
 
     pub fn with_tail_latency(self, target: Target) -> Self {

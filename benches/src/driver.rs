@@ -2,28 +2,8 @@
 
 use std::io;
 
+use crate::sample::Sample;
 use crate::worker::Worker;
-
-/// What one slice measured.
-#[derive(Clone, Copy)]
-pub struct Sample {
-    /// In the driver's unit. Less is better.
-    pub cost: f64,
-    pub service: Option<Service>,
-}
-
-/// What the client of a server saw.
-#[derive(Clone, Copy)]
-pub struct Service {
-    pub requests_per_second: f64,
-    pub p99_nanos: f64,
-}
-
-impl From<f64> for Sample {
-    fn from(cost: f64) -> Self {
-        Self { cost, service: None }
-    }
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Unit {
@@ -40,6 +20,8 @@ pub struct Driver {
     pub unit: Unit,
     /// Whether the worker is confined to one core.
     pub pinned: bool,
+    /// Whether the workload starts on a new loop, and not on one that has had other work.
+    pub is_fresh: bool,
     /// A program that must be installed.
     pub needs: Option<&'static str>,
     /// Runs in the parent, on the client's core.
@@ -49,10 +31,7 @@ pub struct Driver {
 impl Driver {
     /// The worker measures itself, on one core.
     pub fn job(unit: Unit) -> Self {
-        Self::client(unit, |worker| {
-            let cost = worker.read_line()?.parse::<f64>();
-            cost.map(Sample::from).map_err(io::Error::other)
-        })
+        Self::client(unit, |worker| worker.read_line()?.parse())
     }
 
     /// The worker times itself, and its threads or children may use every core.
@@ -65,7 +44,13 @@ impl Driver {
         unit: Unit,
         measure: impl Fn(&mut Worker) -> io::Result<Sample> + Sync + 'static,
     ) -> Self {
-        Self { unit, pinned: true, needs: None, measure: Box::new(measure) }
+        // Memory that earlier work had freed would hide what this takes.
+        let is_fresh = matches!(unit, Unit::Bytes | Unit::Growth);
+        Self { unit, pinned: true, is_fresh, needs: None, measure: Box::new(measure) }
+    }
+
+    pub fn on_a_fresh_loop(self) -> Self {
+        Self { is_fresh: true, ..self }
     }
 
     pub fn needing(self, program: &'static str) -> Self {

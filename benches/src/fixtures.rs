@@ -48,3 +48,17 @@ pub fn fresh_path() -> io::Result<PathBuf> {
     let placeholder = tempfile::NamedTempFile::new_in(".")?;
     Ok(placeholder.path().file_name().unwrap_or_default().into())
 }
+
+/// Nested folders, with ten empty files in each.
+pub fn tree_of(files: usize) -> io::Result<PathBuf> {
+    let root = PathBuf::from(format!("tree-of-{files}"));
+    for number in 0..if root.exists() { 0 } else { files / 10 } {
+        let folder: PathBuf = number
+            .to_string()
+            .chars()
+            .fold(root.clone(), |path, digit| path.join(digit.to_string()));
+        fs::create_dir_all(&folder)?;
+        (0..10).try_for_each(|file| fs::write(folder.join(format!("file {file}")), []))?;
+    }
+    Ok(root)
+}

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddrV4, TcpListener, UdpSocket};
-use std::os::unix::net::{UnixDatagram, UnixListener};
+use std::os::unix::net::UnixListener;
 
 use crate::fixtures;
 
@@ -34,12 +34,4 @@ pub fn unix() -> io::Result<UnixListener> {
     listener.set_nonblocking(true)?;
     println!("{}", path.display());
     Ok(listener)
-}
-
-pub fn unix_datagram() -> io::Result<UnixDatagram> {
-    let path = fixtures::fresh_path()?;
-    let socket = UnixDatagram::bind(&path)?;
-    socket.set_nonblocking(true)?;
-    println!("{}", path.display());
-    Ok(socket)
 }

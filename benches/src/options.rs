@@ -7,7 +7,7 @@ use std::path::{self, PathBuf};
 use lexopt::prelude::*;
 use lexopt::{Error, Parser};
 
-use crate::catalog::{GROUPS, Group};
+use crate::catalog::{Group, MAIN, OTHERS};
 use crate::worker::Assignment;
 
 const DEFAULT_ROUNDS: usize = 12;
@@ -28,11 +28,11 @@ pub struct Options {
 
 pub fn usage() -> String {
     format!(
-        "Usage: cargo bench -p phaseloop-benches [--features peers] -- [OPTIONS] [WORKLOAD]...
+        "Usage: cargo bench -p phaseloop-benches [--features peers,hosting,sim] -- [OPTIONS] [WORKLOAD]...
 
   --rounds N    slices of about 0.1 s for each side of a row (default {DEFAULT_ROUNDS})
   --markdown    print the table as Markdown
-  --chart FILE  also draw the ratios against tokio, as SVG
+  --chart FILE  also draw the main ratios against tokio, as SVG
 
 {}",
         workload_list()
@@ -44,6 +44,7 @@ pub fn parse(mut parser: Parser) -> Result<Mode, Error> {
         Options { groups: Vec::new(), rounds: DEFAULT_ROUNDS, markdown: false, chart: None };
     while let Some(argument) = parser.next()? {
         match argument {
+            Value(word) if word == "all" => options.groups.extend(MAIN.iter().chain(OTHERS)),
             Value(word) => options.groups.push(group(&word.string()?)?),
             Long("rounds") => options.rounds = parser.value()?.parse::<NonZeroUsize>()?.get(),
             Long("markdown") => options.markdown = true,
@@ -55,7 +56,7 @@ pub fn parse(mut parser: Parser) -> Result<Mode, Error> {
         }
     }
     if options.groups.is_empty() {
-        options.groups.extend(GROUPS);
+        options.groups.extend(MAIN);
     }
     Ok(Mode::Compare(options))
 }
@@ -69,14 +70,16 @@ fn assignment(parser: &mut Parser) -> Result<Assignment, Error> {
 }
 
 fn group(word: &str) -> Result<&'static Group, Error> {
-    let group = GROUPS.iter().find(|group| group.word == word);
+    let group = MAIN.iter().chain(OTHERS).find(|group| group.word == word);
     group.ok_or_else(|| format!("unknown workload {word:?}\n\n{}", workload_list()).into())
 }
 
 fn workload_list() -> String {
-    let words: Vec<_> = GROUPS.iter().map(|group| group.word).collect();
-    let lines: Vec<_> = words.chunks(8).map(|line| line.join(" ")).collect();
-    format!("Workloads (all by default):\n  {}", lines.join("\n  "))
+    let [main, others] = [MAIN, OTHERS].map(|groups| {
+        let words: Vec<_> = groups.iter().map(|group| group.word).collect();
+        words.chunks(8).map(|line| line.join(" ")).collect::<Vec<_>>().join("\n  ")
+    });
+    format!("Workloads, by default:\n  {main}\nAnd with `all`:\n  {others}")
 }
 
 /// Resolves `path` as the user meant it, and rejects a bad one before minutes of measuring.
@@ -102,7 +105,7 @@ mod tests {
     fn an_unknown_word_lists_the_known_ones() {
         let complaint = complaint(&["spawn", "spwan"]);
         assert!(complaint.contains("\"spwan\""));
-        assert!(GROUPS.iter().all(|group| complaint.contains(group.word)));
+        assert!(MAIN.iter().chain(OTHERS).all(|group| complaint.contains(group.word)));
     }
 
     #[test]

@@ -5,8 +5,9 @@ use std::{io, panic, thread};
 
 use crate::case::Case;
 use crate::catalog::Group;
-use crate::driver::{Driver, Sample};
+use crate::driver::Driver;
 use crate::report::{self, Absence, Row};
+use crate::sample::Sample;
 use crate::system::{self, Core};
 use crate::worker::{Assignment, Worker};
 

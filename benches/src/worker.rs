@@ -3,12 +3,13 @@
 //! A process for each slice means that no runtime inherits another's heap, threads or signal
 //! handlers, and that the rounds sample many address layouts instead of one lucky one.
 //!
-//! A worker prints one line. A job's is its cost, and a server's is its address.
+//! A worker prints one line. A job's is its sample, and a server's is its address.
 
 use std::ffi::CString;
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -29,6 +30,9 @@ pub struct Assignment {
     pub entrant: usize,
 }
 
+/// In a worker, whether its loop should do other work before the workload.
+pub static WANTS_A_HISTORY: AtomicBool = AtomicBool::new(false);
+
 /// The child's side.
 pub fn work(assignment: Assignment) -> io::Result<()> {
     set_parent_process_death_signal(Some(Signal::KILL))?;
@@ -39,6 +43,7 @@ pub fn work(assignment: Assignment) -> io::Result<()> {
     if case.driver.pinned {
         system::pin_thread(Core::Server)?;
     }
+    WANTS_A_HISTORY.store(!case.driver.is_fresh, Ordering::Relaxed);
     println!("{}", (entrant.run)()?);
     Ok(())
 }

@@ -8,15 +8,16 @@ use crate::driver::{Driver, Unit};
 use crate::workloads::Writes;
 
 pub fn per_task() -> Vec<Case> {
-    at_sizes([10_000, 200_000], |count| {
+    at_sizes([200_000], |count| {
         let title = format!("Memory per parked task, of {}", grouped(count));
         let sides = everyone!(tasks::parked_size(count));
         Case::new(title, Driver::job(Unit::Bytes), sides, Target::Ratio(3.0))
+            .against_best_peer(Target::Ratio(1.0))
     })
 }
 
 pub fn per_connection() -> Vec<Case> {
-    at_sizes([1000, 10_000], |count| {
+    at_sizes([10_000], |count| {
         let title = format!("Memory per idle connection, of {}", grouped(count));
         let sides = pair!(lines::server(Writes::Plain));
         let batched = on!(tokio, lines::server(Writes::HandBatched)).named(HAND_BATCHED);
@@ -26,11 +27,19 @@ pub fn per_connection() -> Vec<Case> {
 }
 
 pub fn after_bursts() -> Vec<Case> {
-    let bursts = [
-        ("Memory growth over 5 equal bursts", pair!(bursts::repeated(100_000))),
-        ("Memory growth over 5 bursts of other sizes", pair!(bursts::resized())),
-    ];
-    at_sizes(bursts, |(title, sides)| {
-        Case::new(title, Driver::job(Unit::Growth), sides, Target::AtMost(1.1))
-    })
+    let (residue, resized) = (pair!(bursts::residue(500_000)), pair!(bursts::resized()));
+    vec![
+        Case::new(
+            "Memory kept after 500,000 tasks, for each",
+            Driver::job(Unit::Bytes),
+            residue,
+            Target::AtMost(16.0),
+        ),
+        Case::new(
+            "Memory growth over 5 bursts of other sizes",
+            Driver::job(Unit::Growth),
+            resized,
+            Target::AtMost(1.1),
+        ),
+    ]
 }

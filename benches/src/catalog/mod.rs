@@ -27,6 +27,8 @@ macro_rules! everyone {
     };
 }
 
+mod features;
+mod libraries;
 mod memory;
 mod own;
 mod servers;
@@ -46,51 +48,61 @@ const fn group(word: &'static str, cases: fn() -> Vec<Case>) -> Group {
     Group { word, cases }
 }
 
-pub const GROUPS: &[Group] = &[
+/// What people decide on.
+pub const MAIN: &[Group] = &[
+    group("framed", libraries::framed),
+    group("websocket", libraries::web_socket),
+    group("hyper", libraries::hyper),
+    group("tls", libraries::tls),
+    group("kv", libraries::kv),
+    group("static", libraries::static_files),
+    group("lines", servers::lines),
+    group("datagrams", streams::datagram_batches),
+    group("busy-poll", servers::busy_poll),
+    group("echo", servers::echo),
+    group("connect", servers::connect),
     group("spawn", tasks::spawn),
-    group("futures", tasks::large_futures),
-    group("crowd", tasks::crowd),
     group("wake", tasks::wake),
+    group("arm", timers::arm),
+    group("steady", tasks::steady_messages),
+    group("blocking", tasks::blocking),
+    group("file-write", system::file_write),
+    group("task-memory", memory::per_task),
+    group("connection-memory", memory::per_connection),
+    group("burst", memory::after_bursts),
+];
+
+/// The other interfaces, so that none is slow unnoticed.
+pub const OTHERS: &[Group] = &[
+    group("futures", tasks::large_futures),
+    group("many-tasks", tasks::many),
     group("yield", tasks::yields),
     group("channel", tasks::channel),
     group("thread-wake", tasks::thread_wake),
-    group("blocking", tasks::blocking),
     group("remote", tasks::remote),
-    group("arm", timers::arm),
     group("sleep", timers::sleep),
     group("lateness", timers::lateness),
     group("timeout", timers::timeout),
     group("deadlines", timers::deadlines),
-    group("task-memory", memory::per_task),
-    group("connection-memory", memory::per_connection),
-    group("burst", memory::after_bursts),
-    group("idle", servers::idle),
-    group("echo", servers::echo),
     group("sizes", servers::message_sizes),
-    group("connect", servers::connect),
-    group("lines", servers::lines),
-    group("publish", servers::publish),
-    group("kv", servers::kv),
-    group("hyper", servers::hyper),
     group("bulk", streams::bulk),
     group("copy", streams::copy),
     group("proxy", streams::proxy),
     group("udp", streams::udp),
     group("unix", streams::unix),
-    group("unix-datagram", streams::unix_datagram),
     group("pipe", streams::pipe),
     group("stdio", streams::stdio),
-    group("file-write", system::file_write),
     group("file-read", system::file_read),
     group("stat", system::stat),
     group("read-dir", system::read_dir),
     group("fs-events", system::fs_events),
+    group("tree", own::tree),
     group("process", system::process),
-    group("signal", system::signal),
-    group("lookup", system::lookup),
-    group("timer-handles", own::timer_handles),
-    group("fs-poll", own::file_polls),
     group("inspect", own::inspect),
+    #[cfg(feature = "hosting")]
+    group("hosting", features::hosting),
+    #[cfg(feature = "sim")]
+    group("sim", features::simulation),
 ];
 
 /// A case for each size.

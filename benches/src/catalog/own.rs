@@ -8,20 +8,16 @@ use crate::clients::{echoes, links};
 use crate::driver::{Driver, Unit};
 use crate::runtimes::phaseloop::{echo, observed, run, tasks};
 
-/// An item may cost half as much again as it does among a tenth as many.
-fn scaling(title: &str, full: Entrant, tenth: Entrant) -> Vec<Case> {
+/// A file may cost half as much again as it does among a tenth as many.
+pub fn tree() -> Vec<Case> {
+    let [full, tenth] = [100_000, 10_000].map(|files| on!(phaseloop, trees::scan(files)));
     let sides = Sides::new(full, tenth.named("a tenth as many"));
-    vec![Case::new(title, Driver::job(Unit::CpuNanos), sides, Target::Ratio(1.0 / 1.5))]
-}
-
-pub fn timer_handles() -> Vec<Case> {
-    let [full, tenth] = [1_000_000, 100_000].map(|count| on!(phaseloop, handles::timers(count)));
-    scaling("Open and close 1,000,000 Timers", full, tenth)
-}
-
-pub fn file_polls() -> Vec<Case> {
-    let [full, tenth] = [10_000, 1000].map(|count| on!(phaseloop, handles::file_polls(count)));
-    scaling("Open and close 10,000 FsPolls", full, tenth)
+    vec![Case::new(
+        "Watch a tree of 100,000 files, for each",
+        Driver::job(Unit::CpuNanos),
+        sides,
+        Target::Ratio(1.0 / 1.5),
+    )]
 }
 
 pub fn inspect() -> Vec<Case> {

@@ -6,6 +6,7 @@ use crate::clients::links::{self, Connect};
 use crate::clients::{Exchange, closed_loop, echoes};
 use crate::driver::{Driver, Unit};
 use crate::fixtures::{self, KIB, MIB};
+use crate::workloads::Writes;
 
 const NO_WORSE: Target = Target::Ratio(1.0);
 
@@ -47,17 +48,48 @@ pub fn proxy() -> Vec<Case> {
     })
 }
 
+pub fn datagram_batches() -> Vec<Case> {
+    let exchange = || Exchange { request: vec![0], reply: fixtures::pattern(32 * 1200) };
+    let one_by_one = |writes| on!(tokio, tokio_only::replies(32, 1200, writes));
+    let sides =
+        Sides::new(on!(phaseloop, servers::datagram_batches(32, 1200)), one_by_one(Writes::Plain));
+    let case = Case::new(
+        "32 datagrams of 1,200 B, send_batch",
+        closed_loop(links::udp, 4, exchange),
+        sides,
+        Target::Ratio(3.0),
+    );
+    vec![
+        case.against(one_by_one(Writes::HandBatched).named("tokio, UDP_SEGMENT"), Target::None)
+            .charted(),
+    ]
+}
+
 pub fn udp() -> Vec<Case> {
-    round_trips("UDP echo", links::udp, DATAGRAM_LOADS, |size| pair!(datagrams::udp_echo(size)))
+    let batches = |size| {
+        Sides::new(
+            on!(phaseloop, servers::udp_echo_in_batches()),
+            on!(tokio, datagrams::udp_echo(size)),
+        )
+    };
+    let mut cases = round_trips("UDP echo", links::udp, DATAGRAM_LOADS, |size| {
+        pair!(datagrams::udp_echo(size))
+    });
+    cases.extend(round_trips("UDP echo by recv_batch", links::udp, DATAGRAM_LOADS, batches));
+    cases
 }
 
 pub fn unix() -> Vec<Case> {
-    round_trips("Unix echo", links::unix, STREAM_LOADS, |size| pair!(streams::unix_echo(size)))
-}
-
-pub fn unix_datagram() -> Vec<Case> {
-    let sides = |size| pair!(datagrams::unix_echo(size));
-    round_trips("Unix datagram echo", links::unix_datagram, DATAGRAM_LOADS, sides)
+    let mut cases =
+        round_trips("Unix echo", links::unix, STREAM_LOADS, |size| pair!(streams::unix_echo(size)));
+    let client = closed_loop(links::unix, 64, || Exchange::lines(1));
+    cases.push(Case::new(
+        "Unix, read_until and write_all",
+        client,
+        pair!(lines::unix_server()),
+        NO_WORSE,
+    ));
+    cases
 }
 
 pub fn stdio() -> Vec<Case> {

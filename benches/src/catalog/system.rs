@@ -1,9 +1,10 @@
-//! Files, processes, signals and name lookups.
+//! Files and processes.
 
 use super::{at_sizes, bytes, counted, grouped};
 use crate::case::{Case, Sides, Target};
 use crate::driver::Driver;
 use crate::fixtures::{KIB, MIB};
+use crate::workloads::Writes;
 
 fn case(title: String, sides: Sides, target: f64) -> Case {
     Case::new(title, Driver::parallel_job(), sides, Target::Ratio(target))
@@ -11,7 +12,14 @@ fn case(title: String, sides: Sides, target: f64) -> Case {
 
 pub fn file_write() -> Vec<Case> {
     at_sizes([(64, 1000, 2.0), (MIB, 16, 1.0)], |(size, count, target)| {
-        case(format!("File writes of {}", bytes(size)), pair!(files::writes(size, count)), target)
+        let buffered = on!(tokio, files::writes(size, count, Writes::HandBatched))
+            .named(super::servers::HAND_BATCHED);
+        case(
+            format!("File writes of {}", bytes(size)),
+            pair!(files::writes(size, count, Writes::Plain)),
+            target,
+        )
+        .against(buffered, Target::None)
     })
 }
 
@@ -46,24 +54,4 @@ pub fn process() -> Vec<Case> {
     });
     cases.push(case("Collect 4 MiB from a child".into(), pair!(processes::output(4 * MIB)), 1.0));
     cases
-}
-
-pub fn signal() -> Vec<Case> {
-    at_sizes([1, 1000], |count| {
-        case(
-            format!("A signal to {}", counted(count, "listener")),
-            pair!(processes::signals(count)),
-            1.0,
-        )
-    })
-}
-
-pub fn lookup() -> Vec<Case> {
-    at_sizes([1, 100], |count| {
-        case(
-            format!("lookup_host of localhost, {count} at a time"),
-            pair!(threads::lookups(count)),
-            1.0,
-        )
-    })
 }

@@ -1,5 +1,7 @@
 //! Tasks, on one thread and across threads.
 
+use std::time::Duration;
+
 use super::{at_sizes, bytes, counted, grouped};
 use crate::case::{Case, Target};
 use crate::driver::{Driver, Unit};
@@ -10,13 +12,37 @@ const ONE_AND_MANY: [(usize, usize); 2] = [(1, 10_000), (500, 400)];
 
 pub fn spawn() -> Vec<Case> {
     let job = || Driver::job(Unit::Nanos);
-    let (many, one) =
-        (everyone!(tasks::spawn_and_join::<0>(1000)), everyone!(tasks::spawn_and_await()));
+    let many = |title, driver, sides| {
+        Case::new(title, driver, sides, Target::None).against_best_peer(Target::Ratio(2.0))
+    };
     vec![
-        Case::new("Spawn 1,000, then join them", job(), many, Target::Ratio(2.0))
-            .against_best_peer(Target::Ratio(2.0)),
-        Case::new("Spawn one and await it", job(), one, Target::Ratio(6.0)),
+        many(
+            "Spawn 1,000 and join, on a new loop",
+            job().on_a_fresh_loop(),
+            everyone!(tasks::spawn_and_join::<0>(1000)),
+        ),
+        many(
+            "Spawn 1,000 and join, after 200,000 others",
+            job(),
+            everyone!(tasks::spawn_after(200_000, 1000)),
+        )
+        .charted(),
+        Case::new(
+            "Spawn one and await it",
+            job(),
+            everyone!(tasks::spawn_and_await()),
+            Target::Ratio(6.0),
+        )
+        .against_best_peer(Target::None),
     ]
+}
+
+pub fn steady_messages() -> Vec<Case> {
+    at_sizes([10, 50, 1000].map(Duration::from_micros), |period| {
+        let title = format!("A message from another thread every {period:?}");
+        let driver = Driver { unit: Unit::CpuNanos, ..Driver::parallel_job() };
+        Case::new(title, driver, pair!(threads::steady_messages(period)), Target::Ratio(1.0 / 1.2))
+    })
 }
 
 pub fn large_futures() -> Vec<Case> {
@@ -28,7 +54,7 @@ pub fn large_futures() -> Vec<Case> {
     vec![case::<KIB>(), case::<{ 64 * KIB }>()]
 }
 
-pub fn crowd() -> Vec<Case> {
+pub fn many() -> Vec<Case> {
     at_sizes([10_000, 1_000_000], |count| {
         let title = format!("Spawn, park and wake {}", counted(count, "task"));
         Case::new(
@@ -41,12 +67,13 @@ pub fn crowd() -> Vec<Case> {
 }
 
 pub fn wake() -> Vec<Case> {
-    let [one, many] = ONE_AND_MANY.map(|(pairs, volleys)| {
-        let title = format!("Wake, {} of tasks", counted(pairs, "pair"));
-        let sides = everyone!(tasks::wake(pairs, volleys));
-        Case::new(title, Driver::job(Unit::Nanos), sides, Target::Ratio(3.0))
-    });
-    vec![one, many.against_best_peer(Target::Ratio(1.5))]
+    let case = Case::new(
+        "Wake, 500 pairs of tasks",
+        Driver::job(Unit::Nanos),
+        everyone!(tasks::wake(500, 400)),
+        Target::Ratio(3.0),
+    );
+    vec![case.against_best_peer(Target::Ratio(2.5)).charted()]
 }
 
 pub fn yields() -> Vec<Case> {

@@ -7,10 +7,11 @@ use crate::case::{Case, Target};
 use crate::driver::{Driver, Unit};
 
 pub fn arm() -> Vec<Case> {
-    at_sizes([10, 10_000], |live| {
+    at_sizes([10_000], |live| {
         let title = format!("Arm and cancel a sleep beside {}", grouped(live as usize));
         let sides = everyone!(timers::arm_and_cancel(live));
         Case::new(title, Driver::job(Unit::Nanos), sides, Target::Ratio(2.0))
+            .against_best_peer(Target::Ratio(1.4))
     })
 }
 
@@ -28,6 +29,7 @@ pub fn lateness() -> Vec<Case> {
         let title = format!("Median lateness of a {duration:?} sleep");
         let sides = everyone!(timers::lateness(duration));
         Case::new(title, Driver::job(Unit::Nanos), sides, Target::AtMost(100_000.0))
+            .against_best_peer(Target::None)
     })
 }
 

@@ -1,6 +1,6 @@
 //! The usual client: each link has one request in flight, and sends the next on the reply.
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
@@ -9,22 +9,10 @@ use rustix::event::Timespec;
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 
 use super::links::{Connect, Link};
-use super::{TIME_LIMIT, measure};
+use super::{Exchange, TIME_LIMIT, measure};
 use crate::driver::{Driver, Unit};
 use crate::ensure;
 use crate::fixtures::{self, KIB};
-
-/// A request and the reply that it must get.
-pub struct Exchange {
-    pub request: Vec<u8>,
-    pub reply: Vec<u8>,
-}
-
-impl Exchange {
-    pub fn echo(request: Vec<u8>) -> Self {
-        Self { reply: request.clone(), request }
-    }
-}
 
 /// Sends messages of `size` bytes, which must come back unchanged.
 pub fn echoes(connect: Connect, links: usize, size: usize) -> Driver {
@@ -122,7 +110,7 @@ impl Client {
     /// Sends what fits, and watches for room only while some of the request is left.
     fn send(&mut self, index: usize) -> io::Result<()> {
         let (flight, request) = (&mut self.flights[index], &self.exchange.request);
-        match flight.link.requests.write(&request[flight.sent..]) {
+        match flight.link.write(&request[flight.sent..]) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => {}
             written => flight.sent += written?,
         }
@@ -139,8 +127,7 @@ impl Client {
     /// Checks what has arrived, and says whether the reply is now whole.
     fn receive(&mut self, index: usize) -> io::Result<bool> {
         let (flight, reply) = (&mut self.flights[index], &self.exchange.reply);
-        let length = flight.link.replies.read(&mut self.buffer)?;
-        ensure(length > 0, "the server hung up")?;
+        let length = flight.link.read(&mut self.buffer)?;
         ensure(reply[flight.received..].starts_with(&self.buffer[..length]), "wrong reply")?;
         flight.received += length;
         Ok(flight.received == reply.len())

@@ -2,11 +2,12 @@
 
 use std::io::{self, Write};
 use std::net::TcpStream;
-use std::thread;
+use std::time::Instant;
 
 use super::{links, waves};
 use crate::driver::{Driver, Unit};
-use crate::{fixtures, slice};
+use crate::fixtures;
+use crate::sample::Sample;
 
 /// The server's resident bytes for each idle connection.
 pub fn memory(connections: usize) -> Driver {
@@ -14,21 +15,10 @@ pub fn memory(connections: usize) -> Driver {
         let address = server.read_line()?;
         // The first connection pages in the server's code, which is no cost of the others.
         let _first = idlers(&address, 1)?;
-        let before = server.resident_bytes()?;
+        let (before, cpu, began) = (server.resident_bytes()?, server.cpu_time()?, Instant::now());
         let _rest = idlers(&address, connections)?;
-        Ok(((server.resident_bytes()? - before) / connections as f64).into())
-    })
-}
-
-/// The server's CPU time over one slice in which nothing happens.
-pub fn cpu(connections: usize) -> Driver {
-    Driver::client(Unit::CpuNanos, move |server| {
-        let address = server.read_line()?;
-        let _idlers = idlers(&address, connections)?;
-        thread::sleep(slice::WARM_UP);
-        let before = server.cpu_time()?;
-        thread::sleep(slice::MEASURED);
-        Ok(slice::nanos_each(server.cpu_time()? - before, 1).into())
+        let sample = Sample::of(connections, server.cpu_time()? - cpu, began.elapsed());
+        Ok(sample.with_figure((server.resident_bytes()? - before) / connections as f64))
     })
 }
 

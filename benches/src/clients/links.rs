@@ -1,14 +1,16 @@
 //! Ways to reach a server.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Read, Write};
 use std::net::{TcpStream, UdpSocket};
 use std::os::fd::OwnedFd;
-use std::os::unix::net::{UnixDatagram, UnixStream};
+use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
+use tokio_rustls::rustls::ClientConnection;
+
 use super::TIME_LIMIT;
-use crate::fixtures;
+use crate::ensure;
 use crate::listen::ANY_LOOPBACK_PORT;
 use crate::worker::Worker;
 
@@ -16,16 +18,34 @@ use crate::worker::Worker;
 pub struct Link {
     pub requests: File,
     pub replies: File,
+    tls: Option<ClientConnection>,
 }
 
 impl Link {
     fn new(requests: impl Into<OwnedFd>, replies: impl Into<OwnedFd>) -> Self {
-        Self { requests: requests.into().into(), replies: replies.into().into() }
+        Self { requests: requests.into().into(), replies: replies.into().into(), tls: None }
     }
 
     fn duplex(socket: impl Into<OwnedFd>) -> io::Result<Self> {
         let socket = socket.into();
         Ok(Self::new(socket.try_clone()?, socket))
+    }
+
+    /// Over TLS, the request must fit in the socket's buffer.
+    pub fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let Some(tls) = &mut self.tls else { return self.requests.write(bytes) };
+        tls.writer().write_all(bytes)?;
+        tls.write_tls(&mut self.requests)?;
+        ensure(!tls.wants_write(), "the request did not fit").map(|()| bytes.len())
+    }
+
+    /// Over TLS, this gives 0 if only part of a record has arrived.
+    pub fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let not_the_end = |length| ensure(length > 0, "the server hung up").map(|()| length);
+        let Some(tls) = &mut self.tls else { return not_the_end(self.replies.read(buffer)?) };
+        not_the_end(tls.read_tls(&mut self.replies)?)?;
+        let length = tls.process_new_packets().map_err(io::Error::other)?.plaintext_bytes_to_read();
+        tls.reader().read_exact(&mut buffer[..length]).map(|()| length)
     }
 }
 
@@ -51,10 +71,12 @@ pub fn unix(_: &mut Worker, path: &str) -> io::Result<Link> {
     Link::duplex(UnixStream::connect(path)?)
 }
 
-pub fn unix_datagram(_: &mut Worker, path: &str) -> io::Result<Link> {
-    let socket = UnixDatagram::bind(fixtures::fresh_path()?)?;
-    socket.connect(path)?;
-    Link::duplex(socket)
+pub fn tls(_: &mut Worker, address: &str) -> io::Result<Link> {
+    let (mut stream, mut tls) = (lasting_stream(address)?, crate::tls::client()?);
+    while tls.is_handshaking() || tls.wants_write() {
+        tls.complete_io(&mut stream)?;
+    }
+    Ok(Link { tls: Some(tls), ..Link::duplex(stream)? })
 }
 
 pub fn stdio(server: &mut Worker, _: &str) -> io::Result<Link> {

@@ -1,6 +1,7 @@
 //! The load on server workloads. No client uses a runtime under test, and ours check every byte.
 
 mod closed_loop;
+mod exchange;
 pub mod idle;
 pub mod links;
 pub mod tools;
@@ -9,10 +10,11 @@ pub mod waves;
 use std::io;
 use std::time::{Duration, Instant};
 
-pub use closed_loop::{Exchange, closed_loop, echoes};
+pub use closed_loop::{closed_loop, echoes};
+pub use exchange::Exchange;
 
-use crate::driver::{Sample, Service};
 use crate::quantile::quantile;
+use crate::sample::Sample;
 use crate::slice;
 use crate::worker::Worker;
 
@@ -37,11 +39,5 @@ fn measure(
     let cpu = server.cpu_time()? - cpu_before;
 
     let nanos = latencies.iter().map(|latency| latency.as_nanos() as f64);
-    Ok(Sample {
-        cost: slice::nanos_each(cpu, latencies.len()),
-        service: Some(Service {
-            requests_per_second: latencies.len() as f64 / elapsed.as_secs_f64(),
-            p99_nanos: quantile(nanos, 0.99),
-        }),
-    })
+    Ok(Sample { p99: Some(quantile(nanos, 0.99)), ..Sample::of(latencies.len(), cpu, elapsed) })
 }

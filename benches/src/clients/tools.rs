@@ -1,18 +1,21 @@
-//! Load from other people's tools: `wrk` and `redis-benchmark`.
+//! Load from other people's tools: `wrk`, `h2load` and `redis-benchmark`.
 
 use std::io;
 use std::process::{Command, Output, Stdio};
 use std::thread;
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::driver::{Driver, Sample, Service, Unit};
+use crate::driver::{Driver, Unit};
+use crate::sample::Sample;
 use crate::{ensure, slice};
 
 /// What a tool says it did.
 struct Report {
     requests: usize,
-    service: Service,
+    requests_per_second: f64,
+    p99_nanos: Option<f64>,
 }
 
 pub fn wrk(connections: usize) -> Driver {
@@ -28,6 +31,20 @@ pub fn wrk(connections: usize) -> Driver {
         thread::sleep(slice::MEASURED);
         kill_process(Pid::from_child(&wrk), Signal::INT)?;
         read_report(wrk.wait_with_output()?, parse_wrk)
+    })
+}
+
+pub fn h2load(connections: usize, streams: usize) -> Driver {
+    const REQUESTS: usize = 32_000;
+    driver("h2load", move |mut tool, address| {
+        for (flag, value) in [("-c", connections), ("-m", streams), ("-n", REQUESTS)] {
+            tool.arg(flag).arg(value.to_string());
+        }
+        read_report(tool.arg(format!("http://{address}/")).output()?, |text| {
+            let rate = text.split_once(" req/s")?.0.rsplit(' ').next()?.parse().ok()?;
+            let report = Report { requests: REQUESTS, requests_per_second: rate, p99_nanos: None };
+            text.contains(&format!("{REQUESTS} 2xx")).then_some(report)
+        })
     })
 }
 
@@ -51,9 +68,10 @@ fn driver(
         let before = server.cpu_time()?;
         let report = run(Command::new(program), &address)?;
         ensure(report.requests > 0, "no request was answered")?;
+        let wall = Duration::from_secs_f64(report.requests as f64 / report.requests_per_second);
         Ok(Sample {
-            cost: slice::nanos_each(server.cpu_time()? - before, report.requests),
-            service: Some(report.service),
+            p99: report.p99_nanos,
+            ..Sample::of(report.requests, server.cpu_time()? - before, wall)
         })
     });
     driver.needing(program)
@@ -76,10 +94,8 @@ fn parse_wrk(text: &str) -> Option<Report> {
     };
     Some(Report {
         requests: word(" requests in ", 0)?.parse().ok()?,
-        service: Service {
-            requests_per_second: word("Requests/sec:", 1)?.parse().ok()?,
-            p99_nanos: parse_nanos(word(" 99% ", 1)?)?,
-        },
+        requests_per_second: word("Requests/sec:", 1)?.parse().ok()?,
+        p99_nanos: parse_nanos(word(" 99% ", 1)?),
     })
 }
 
@@ -98,9 +114,7 @@ fn parse_redis(csv: &str, requests: usize) -> Option<Report> {
     };
     Some(Report {
         requests: 2 * requests,
-        service: Service {
-            requests_per_second: cell("SET", "rps")?.midpoint(cell("GET", "rps")?),
-            p99_nanos: cell("SET", "p99")?.max(cell("GET", "p99")?) * 1e6,
-        },
+        requests_per_second: cell("SET", "rps")?.midpoint(cell("GET", "rps")?),
+        p99_nanos: Some(cell("SET", "p99")?.max(cell("GET", "p99")?) * 1e6),
     })
 }

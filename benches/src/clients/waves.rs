@@ -4,8 +4,9 @@ use std::io::{self, Read, Write};
 use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
-use super::{links, measure};
-use crate::driver::{Driver, Sample, Unit};
+use super::{Exchange, links, measure};
+use crate::driver::{Driver, Unit};
+use crate::sample::Sample;
 use crate::worker::Worker;
 use crate::{ensure, fixtures};
 
@@ -31,24 +32,44 @@ pub fn short_connections(at_once: usize, size: usize) -> Driver {
     })
 }
 
-/// Each request is one subscriber's copy of a burst of lines. The publisher connects last.
-pub fn publisher(subscribers: usize, burst: usize) -> Driver {
+/// Each request is one subscriber's copy of a burst. The publisher connects last.
+pub fn publisher(subscribers: usize, burst: fn() -> Exchange) -> Driver {
     Driver::client(Unit::CpuNanos, move |server| {
         let address = server.read_line()?;
         let connect = || links::lasting_stream(&address);
         let audience = (0..subscribers).map(|_| connect());
         let audience = audience.collect::<io::Result<Vec<_>>>()?;
         let mut publisher = connect()?;
-        let burst = fixtures::lines(burst);
+        let burst = burst();
         measure_waves(server, |latencies| {
             let started = Instant::now();
-            publisher.write_all(&burst)?;
+            publisher.write_all(&burst.request)?;
             for subscriber in &audience {
-                expect(subscriber, &burst)?;
+                expect(subscriber, &burst.reply)?;
                 latencies.push(started.elapsed());
             }
             Ok(())
         })
+    })
+}
+
+/// One connection, whose client never sleeps, so that only the server's waking counts. The figure is the
+/// time of a round trip.
+pub fn round_trips(size: usize) -> Driver {
+    Driver::client(Unit::Nanos, move |server| {
+        let mut stream = links::lasting_stream(&server.read_line()?)?;
+        let (message, mut reply) = (fixtures::pattern(size), vec![0; size]);
+        stream.set_nonblocking(true)?;
+        let sample = measure_waves(server, |latencies| {
+            let started = Instant::now();
+            stream.write_all(&message)?;
+            while stream.read(&mut reply).is_err() {
+                ensure(started.elapsed() < super::TIME_LIMIT, "the server stopped answering")?;
+            }
+            latencies.push(started.elapsed());
+            ensure(reply == message, "wrong reply")
+        });
+        sample.map(Sample::by_wall_time)
     })
 }
 

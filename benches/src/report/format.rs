@@ -11,10 +11,6 @@ pub fn figure(value: f64, unit: Unit) -> String {
     }
 }
 
-pub fn rate(per_second: f64) -> String {
-    scaled(per_second, 1000.0, &["", "k", "M"])
-}
-
 pub fn ratio(value: f64) -> String {
     format!("{}x", three_digits(value))
 }

@@ -5,14 +5,16 @@ mod format;
 pub mod table;
 
 use crate::case::{Case, Comparison, Metric, Rival, Target};
-use crate::driver::{Sample, Service, Unit};
+use crate::driver::Unit;
 use crate::quantile::{median, quantile};
+use crate::sample::Sample;
 
 pub struct Row {
     title: String,
     rival: String,
     unit: Unit,
     target: Target,
+    is_charted: bool,
     outcome: Result<Figures, Absence>,
 }
 
@@ -24,16 +26,12 @@ pub enum Absence {
 }
 
 struct Figures {
-    ours: Medians,
-    theirs: Medians,
+    /// The medians of each side.
+    ours: Sample,
+    theirs: Sample,
     /// The median of the rounds' ratios, each the rival's figure over ours.
     ratio: f64,
     quartiles: [f64; 2],
-}
-
-struct Medians {
-    figure: f64,
-    service: Option<Service>,
 }
 
 /// The rows of `case`, given each entrant's samples.
@@ -74,7 +72,10 @@ impl Row {
         let outcome = opponent.map(|(samples, index)| {
             Figures::new(&samples[Case::OURS], &samples[index], comparison.metric)
         });
-        Self { title, rival, unit, target: comparison.target, outcome }
+        let is_charted = case.is_charted
+            && matches!(comparison.metric, Metric::Cost)
+            && rival.starts_with("tokio");
+        Self { title, rival, unit, target: comparison.target, is_charted, outcome }
     }
 
     pub fn has_failed(&self) -> bool {
@@ -113,7 +114,7 @@ fn best_peer(case: &Case, samples: &[Vec<Sample>]) -> Result<usize, Absence> {
     if case.peer_count == 0 {
         return Err(Absence::Skipped("needs --features peers".to_owned()));
     }
-    let cost = |&index: &usize| Medians::new(&samples[index], Metric::Cost).figure;
+    let cost = |&index: &usize| medians(&samples[index], Metric::Cost).figure;
     let runtimes = Case::BASELINE..=Case::BASELINE + case.peer_count;
     Ok(runtimes.min_by(|a, b| cost(a).total_cmp(&cost(b))).unwrap_or(Case::BASELINE))
 }
@@ -126,31 +127,28 @@ impl Figures {
             if ours == theirs { 1.0 } else { theirs / ours }
         });
         Self {
-            ours: Medians::new(ours, metric),
-            theirs: Medians::new(theirs, metric),
+            ours: medians(ours, metric),
+            theirs: medians(theirs, metric),
             ratio: median(ratios.clone()),
             quartiles: [0.25, 0.75].map(|fraction| quantile(ratios.clone(), fraction)),
         }
     }
 }
 
-impl Medians {
-    fn new(samples: &[Sample], metric: Metric) -> Self {
-        let services: Option<Vec<_>> = samples.iter().map(|sample| sample.service).collect();
-        Self {
-            figure: median(samples.iter().map(|sample| figure(sample, metric))),
-            service: services.map(|all| Service {
-                requests_per_second: median(all.iter().map(|one| one.requests_per_second)),
-                p99_nanos: median(all.iter().map(|one| one.p99_nanos)),
-            }),
-        }
+fn medians(samples: &[Sample], metric: Metric) -> Sample {
+    let of = |part: &dyn Fn(&Sample) -> f64| median(samples.iter().map(part));
+    Sample {
+        figure: of(&|sample| figure(sample, metric)),
+        cpu: of(&|sample| sample.cpu),
+        wall: of(&|sample| sample.wall),
+        p99: samples.iter().map(|sample| sample.p99).collect::<Option<Vec<_>>>().map(median),
     }
 }
 
 fn figure(sample: &Sample, metric: Metric) -> f64 {
     match metric {
-        Metric::Cost => sample.cost,
-        Metric::TailLatency => sample.service.expect("only servers have a tail latency").p99_nanos,
+        Metric::Cost => sample.figure,
+        Metric::TailLatency => sample.p99.expect("only servers have a tail latency"),
     }
 }
 
@@ -160,8 +158,9 @@ mod tests {
 
     #[test]
     fn ratios_are_taken_within_each_round() {
-        let ours = [1.0, 10.0, 100.0].map(Sample::from);
-        let theirs = [2.0, 50.0, 200.0].map(Sample::from);
+        let sample = |figure| Sample { figure, cpu: 0.0, wall: 0.0, p99: None };
+        let ours = [1.0, 10.0, 100.0].map(sample);
+        let theirs = [2.0, 50.0, 200.0].map(sample);
         let figures = Figures::new(&ours, &theirs, Metric::Cost);
         assert_eq!(figures.ratio, 2.0, "the ratio of the medians would be 5");
         assert_eq!(figures.quartiles, [2.0, 3.5]);

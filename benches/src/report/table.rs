@@ -4,7 +4,8 @@ use std::array;
 
 use super::{Figures, Row, format};
 use crate::case::Target;
-use crate::driver::{Service, Unit};
+use crate::driver::Unit;
+use crate::sample::Sample;
 
 const COLUMNS: usize = 10;
 type Cells = [String; COLUMNS];
@@ -18,8 +19,8 @@ const HEADINGS: [&str; COLUMNS] = [
     "Quartiles",
     "Target",
     "Result",
-    "Requests/s",
-    "p99",
+    "CPU time",
+    "Wall time",
 ];
 
 pub fn plain(rows: &[Row]) -> String {
@@ -69,15 +70,12 @@ fn cells(title: &str, row: &Row) -> Cells {
             Target::AtMost(most) => format!("≤ {}", format::figure(most, row.unit)),
         },
         row.verdict(),
-        cell(&|figures| both(figures, |service| format::rate(service.requests_per_second))),
-        cell(&|figures| both(figures, |service| format::figure(service.p99_nanos, Unit::Nanos))),
+        cell(&|figures| both(figures, |sample| sample.cpu)),
+        cell(&|figures| both(figures, |sample| sample.wall)),
     ]
 }
 
-/// What the client saw of each side, ours first.
-fn both(figures: &Figures, show: impl Fn(Service) -> String) -> String {
-    match figures.ours.service.zip(figures.theirs.service) {
-        Some((ours, theirs)) => format!("{} vs {}", show(ours), show(theirs)),
-        None => String::new(),
-    }
+/// One time for each side, ours first.
+fn both(figures: &Figures, time: impl Fn(Sample) -> f64) -> String {
+    [figures.ours, figures.theirs].map(|side| format::figure(time(side), Unit::Nanos)).join(" / ")
 }

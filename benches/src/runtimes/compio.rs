@@ -38,5 +38,6 @@ mod rt {
 }
 
 pub fn run<T: 'static>(workload: impl Future<Output = io::Result<T>> + 'static) -> io::Result<T> {
-    compio::runtime::Runtime::new()?.block_on(async { rt::join(rt::spawn(workload)).await })
+    compio::runtime::Runtime::new()?
+        .block_on(async { rt::join(rt::spawn(history::before(workload))).await })
 }

@@ -43,5 +43,5 @@ mod rt {
 
 pub fn run<T: 'static>(workload: impl Future<Output = io::Result<T>> + 'static) -> io::Result<T> {
     let mut runtime = RuntimeBuilder::<FusionDriver>::new().enable_timer().build()?;
-    runtime.block_on(async { rt::spawn(workload).await })
+    runtime.block_on(async { rt::spawn(history::before(workload)).await })
 }

@@ -9,7 +9,7 @@ mod tokio_style;
 
 use std::io;
 
-use phaseloop::Loop;
+use phaseloop::{Builder, Loop};
 pub use phaseloop_only::*;
 pub use portable::*;
 pub use tokio_style::*;
@@ -20,7 +20,6 @@ mod rt {
     pub use phaseloop::hyper::Io as HyperIo;
     pub use phaseloop::io::pipe;
     pub use phaseloop::net::{self, TcpListener, TcpStream};
-    pub use phaseloop::signal::{SignalKind, signal};
     pub use phaseloop::time::{sleep, timeout};
     pub use phaseloop::{Remote, fs, io, process, spawn, spawn_blocking, yield_now};
 
@@ -31,7 +30,7 @@ mod rt {
     }
 
     /// The stream buffers its own reads.
-    pub fn buffer_reads(stream: TcpStream) -> TcpStream {
+    pub fn buffer_reads<S>(stream: S) -> S {
         stream
     }
 
@@ -57,6 +56,20 @@ mod rt {
     }
 }
 
+pub fn builder() -> Builder {
+    #[cfg(feature = "hosting")]
+    return Loop::builder().host_tokio(false);
+    #[cfg(not(feature = "hosting"))]
+    Loop::builder()
+}
+
 pub fn run<T: 'static>(workload: impl Future<Output = io::Result<T>> + 'static) -> io::Result<T> {
-    Loop::new()?.block_on(async { rt::join(rt::spawn(workload)).await })
+    run_with(builder(), workload)
+}
+
+pub fn run_with<T: 'static>(
+    builder: Builder,
+    workload: impl Future<Output = io::Result<T>> + 'static,
+) -> io::Result<T> {
+    builder.build()?.block_on(async { rt::join(rt::spawn(history::before(workload))).await })
 }

@@ -64,5 +64,5 @@ mod rt {
 }
 
 pub fn run<T: 'static>(workload: impl Future<Output = io::Result<T>> + 'static) -> io::Result<T> {
-    EXECUTOR.with(|executor| smol::block_on(executor.run(rt::spawn(workload))))
+    EXECUTOR.with(|executor| smol::block_on(executor.run(rt::spawn(history::before(workload)))))
 }

@@ -2,6 +2,8 @@
 
 #[path = "../workloads/portable/mod.rs"]
 mod portable;
+#[path = "../workloads/tokio_only.rs"]
+pub mod tokio_only;
 #[path = "../workloads/tokio_style/mod.rs"]
 mod tokio_style;
 
@@ -21,7 +23,6 @@ mod rt {
     use tokio::net::unix::pipe;
     pub use tokio::net::{TcpListener, TcpStream};
     pub use tokio::runtime::Handle as Remote;
-    pub use tokio::signal::unix::{SignalKind, signal};
     pub use tokio::task::{spawn_blocking, spawn_local as spawn, yield_now};
     pub use tokio::time::{sleep, timeout};
     pub use tokio::{fs, io, net, process};
@@ -32,7 +33,7 @@ mod rt {
         spawn(future);
     }
 
-    pub fn buffer_reads(stream: TcpStream) -> BufReader<TcpStream> {
+    pub fn buffer_reads<S: io::AsyncRead>(stream: S) -> BufReader<S> {
         BufReader::new(stream)
     }
 
@@ -79,5 +80,6 @@ mod rt {
 pub fn run<T: 'static>(
     workload: impl Future<Output = std::io::Result<T>> + 'static,
 ) -> std::io::Result<T> {
-    tokio::runtime::LocalRuntime::new()?.block_on(async { rt::join(rt::spawn(workload)).await })
+    tokio::runtime::LocalRuntime::new()?
+        .block_on(async { rt::join(rt::spawn(history::before(workload))).await })
 }

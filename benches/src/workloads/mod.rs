@@ -4,11 +4,26 @@
 #[path = "../../../examples/kv_server/kv/mod.rs"]
 pub mod kv;
 
-/// How a server writes its many small replies.
+#[cfg(feature = "hosting")]
+pub mod hosted;
+#[cfg(feature = "sim")]
+pub mod simulated;
+
+pub const GREETING: &str = "Hello, world!\n";
+
 #[derive(Clone, Copy)]
+pub enum Library {
+    Framed,
+    Tungstenite,
+    Hyper,
+    Http2,
+}
+
+/// How a program makes its many small writes.
+#[derive(Clone, Copy, PartialEq)]
 pub enum Writes {
-    /// A `write_all` on the socket for each, as one first writes it.
+    /// Each by itself, as one first writes it.
     Plain,
-    /// Through a `BufWriter`, flushed when the input runs dry.
+    /// Gathered, and flushed when the input runs dry.
     HandBatched,
 }

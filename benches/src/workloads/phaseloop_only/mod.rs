@@ -1,4 +1,5 @@
-//! The workloads that have no counterpart elsewhere, so phaseloop is compared with itself.
+//! The workloads that have no counterpart elsewhere.
 
-pub mod handles;
 pub mod observed;
+pub mod servers;
+pub mod trees;

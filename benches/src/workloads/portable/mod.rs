@@ -4,6 +4,7 @@
 //! to notice a connection that fails.
 
 pub mod echo;
+pub mod history;
 pub mod tasks;
 pub mod timers;
 

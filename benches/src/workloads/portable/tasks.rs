@@ -6,11 +6,12 @@ use std::rc::Rc;
 use std::{io, process};
 
 use super::rt;
+use crate::sample::Sample;
 use crate::wake_slot::WakeSlot;
 use crate::{ensure, slice, system};
 
 /// Spawns `at_once` tasks that each carry `BALLAST` more bytes, then joins them.
-pub async fn spawn_and_join<const BALLAST: usize>(at_once: usize) -> io::Result<f64> {
+pub async fn spawn_and_join<const BALLAST: usize>(at_once: usize) -> io::Result<Sample> {
     let mut tasks = Vec::with_capacity(at_once);
     slice::repeat(at_once, async || {
         tasks.extend((0..at_once).map(|index| {
@@ -25,7 +26,13 @@ pub async fn spawn_and_join<const BALLAST: usize>(at_once: usize) -> io::Result<
     .await
 }
 
-pub async fn spawn_and_await() -> io::Result<f64> {
+/// The same, after `burst` tasks of another size have come and gone.
+pub async fn spawn_after(burst: usize, at_once: usize) -> io::Result<Sample> {
+    park_and_release::<200>(&WakeSlot::many(burst)).await?;
+    spawn_and_join::<0>(at_once).await
+}
+
+pub async fn spawn_and_await() -> io::Result<Sample> {
     const BATCH: usize = 1000;
     slice::repeat(BATCH, async || {
         for index in 0..BATCH {
@@ -50,7 +57,7 @@ where
 }
 
 /// The two tasks of each pair wake each other in turn, `volleys` times each.
-pub async fn wake(pairs: usize, volleys: usize) -> io::Result<f64> {
+pub async fn wake(pairs: usize, volleys: usize) -> io::Result<Sample> {
     slice::repeat(2 * pairs * volleys, async || {
         let courts: Vec<Rc<Court>> = (0..pairs).map(|_| Rc::default()).collect();
         run_all(2 * pairs, |index| play(courts[index / 2].clone(), index % 2, volleys)).await
@@ -80,15 +87,17 @@ async fn play(court: Rc<Court>, side: usize, volleys: usize) -> bool {
 }
 
 /// Resident bytes for each small task that waits.
-pub async fn parked_size(count: usize) -> io::Result<f64> {
+pub async fn parked_size(count: usize) -> io::Result<Sample> {
     let slots = WakeSlot::many(count);
     let before = system::resident_bytes(process::id())?;
-    let during = crowd::<0>(&slots).await?;
-    Ok((during - before) / count as f64)
+    slice::figure_of(count, async {
+        Ok((park_and_release::<0>(&slots).await? - before) / count as f64)
+    })
+    .await
 }
 
 /// Parks a task on each slot, then lets them all finish. Gives the resident bytes in between.
-pub async fn crowd<const BALLAST: usize>(slots: &[Rc<WakeSlot>]) -> io::Result<f64> {
+pub async fn park_and_release<const BALLAST: usize>(slots: &[Rc<WakeSlot>]) -> io::Result<f64> {
     let gate = Rc::new(Gate::default());
     for slot in slots {
         let (slot, gate, ballast) = (slot.clone(), gate.clone(), [1_u8; BALLAST]);

@@ -8,6 +8,7 @@ use futures_lite::future::poll_once;
 
 use super::{rt, tasks};
 use crate::quantile::median;
+use crate::sample::Sample;
 use crate::{ensure, slice};
 
 /// Long enough never to pass during a slice.
@@ -24,7 +25,7 @@ pub async fn bystanders(count: u32) -> io::Result<Vec<Pin<Box<impl Future>>>> {
 }
 
 /// Starts a sleep, polls it so that it is registered, and drops it.
-pub async fn arm_and_cancel(live: u32) -> io::Result<f64> {
+pub async fn arm_and_cancel(live: u32) -> io::Result<Sample> {
     const BATCH: usize = 1000;
     let _bystanders = bystanders(live).await?;
     slice::repeat(BATCH, async || {
@@ -38,7 +39,7 @@ pub async fn arm_and_cancel(live: u32) -> io::Result<f64> {
 }
 
 /// CPU time for each of `count` tasks that sleep once, for scattered times up to `longest`.
-pub async fn sleepers(count: usize, longest: Duration) -> io::Result<f64> {
+pub async fn sleepers(count: usize, longest: Duration) -> io::Result<Sample> {
     let sleeper = |index| {
         let duration = longest.mul_f64(scatter(index));
         async move { lateness_of(duration).await.is_some() }
@@ -47,15 +48,15 @@ pub async fn sleepers(count: usize, longest: Duration) -> io::Result<f64> {
 }
 
 /// The median time by which a sleep overshoots. One early wake fails the workload.
-pub async fn lateness(duration: Duration) -> io::Result<f64> {
+pub async fn lateness(duration: Duration) -> io::Result<Sample> {
     let mut overshoots = Vec::new();
-    slice::repeat(1, async || {
+    let sample = slice::repeat(1, async || {
         let lateness = lateness_of(duration).await;
         overshoots.extend(lateness.map(|lateness| lateness.as_nanos() as f64));
         ensure(lateness.is_some(), "a sleep ended early")
     })
     .await?;
-    Ok(median(overshoots))
+    Ok(sample.with_figure(median(overshoots)))
 }
 
 /// Gives `None` if the sleep ends early.

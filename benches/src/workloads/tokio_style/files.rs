@@ -3,22 +3,26 @@
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufWriter};
 
 use super::portable::tasks;
 use super::rt::{self, fs};
 use crate::fixtures::{self, KIB};
+use crate::sample::Sample;
+use crate::workloads::Writes;
 use crate::{ensure, slice};
 
 /// Creates a file, makes `count` writes of `size` bytes, and closes it. Gives the cost of a write.
-pub async fn writes(size: usize, count: usize) -> io::Result<f64> {
+pub async fn writes(size: usize, count: usize, writes: Writes) -> io::Result<Sample> {
     let (path, block) = (fixtures::fresh_path()?, fixtures::pattern(size));
     slice::repeat(count, async || {
-        let mut file = fs::File::create(&path).await?;
+        let capacity = if writes == Writes::HandBatched { 256 * KIB } else { 0 };
+        let mut file = BufWriter::with_capacity(capacity, fs::File::create(&path).await?);
         for _ in 0..count {
             file.write_all(&block).await?;
         }
-        rt::close_file(file).await?;
+        file.flush().await?;
+        rt::close_file(file.into_inner()).await?;
         ensure(path.metadata()?.len() == (size * count) as u64, "wrong length")?;
         // Truncating it instead would make ext4 write the next one to disk on close.
         std::fs::remove_file(&path)
@@ -27,7 +31,7 @@ pub async fn writes(size: usize, count: usize) -> io::Result<f64> {
 }
 
 /// Opens a file and reads it to its end, 256 KiB at a time.
-pub async fn read_through(length: usize) -> io::Result<f64> {
+pub async fn read_through(length: usize) -> io::Result<Sample> {
     let path = fixtures::file_of(length)?;
     let mut buffer = vec![0; 256 * KIB];
     slice::repeat(1, async || {
@@ -42,7 +46,7 @@ pub async fn read_through(length: usize) -> io::Result<f64> {
     .await
 }
 
-pub async fn stats(at_once: usize) -> io::Result<f64> {
+pub async fn stats(at_once: usize) -> io::Result<Sample> {
     let (_, files) = fixtures::directory_of(at_once)?;
     let stat = |index: usize| {
         let path = files[index].clone();
@@ -52,7 +56,7 @@ pub async fn stats(at_once: usize) -> io::Result<f64> {
 }
 
 /// Lists a directory. Gives the cost of an entry.
-pub async fn read_dir(count: usize) -> io::Result<f64> {
+pub async fn read_dir(count: usize) -> io::Result<Sample> {
     let (directory, _) = fixtures::directory_of(count)?;
     slice::repeat(count, async || {
         let mut entries = fs::read_dir(&directory).await?;
@@ -66,7 +70,7 @@ pub async fn read_dir(count: usize) -> io::Result<f64> {
 }
 
 /// Changes `at_once` files in a watched directory, and awaits an event for each.
-pub async fn events(at_once: usize) -> io::Result<f64> {
+pub async fn events(at_once: usize) -> io::Result<Sample> {
     let (directory, paths) = fixtures::directory_of(at_once)?;
     let files = paths.iter().map(std::fs::File::create);
     let files = files.collect::<io::Result<Vec<_>>>()?;

@@ -20,7 +20,7 @@ pub async fn server(writes: Writes) -> io::Result<Infallible> {
     }
 }
 
-async fn echo_lines<S>(mut stream: S, should_flush: impl Fn(&S) -> bool) -> io::Result<()>
+pub async fn echo_lines<S>(mut stream: S, should_flush: impl Fn(&S) -> bool) -> io::Result<()>
 where
     S: AsyncBufRead + AsyncWrite + Unpin,
 {
@@ -35,41 +35,11 @@ where
     Ok(())
 }
 
-/// Accepts `subscribers` connections and then a publisher, whose lines go to all of them.
-pub async fn broker(writes: Writes, subscribers: usize) -> io::Result<Infallible> {
-    let listener = rt::TcpListener::from_std(listen::tcp()?)?;
-    let mut audience = Vec::new();
-    for _ in 0..subscribers {
-        audience.push(listener.accept().await?.0);
+pub async fn unix_server() -> io::Result<Infallible> {
+    let listener = rt::net::UnixListener::from_std(listen::unix()?)?;
+    loop {
+        rt::detach(echo_lines(rt::buffer_reads(listener.accept().await?.0), |_| false));
     }
-    let (publisher, _) = listener.accept().await?;
-    // The publisher's reset at the end of the slice is no failure, and the client sees any other.
-    let _ = match writes {
-        Writes::Plain => fan_out(rt::buffer_reads(publisher), audience, |_| false).await,
-        Writes::HandBatched => {
-            let audience = audience.into_iter().map(BufWriter::new).collect();
-            fan_out(BufReader::new(publisher), audience, is_dry).await
-        }
-    };
-    std::future::pending().await
-}
-
-async fn fan_out<P: AsyncBufRead + Unpin>(
-    mut publisher: P,
-    mut audience: Vec<impl AsyncWrite + Unpin>,
-    should_flush: impl Fn(&P) -> bool,
-) -> io::Result<()> {
-    let mut line = Vec::new();
-    while publisher.read_until(b'\n', &mut line).await? > 0 {
-        for subscriber in &mut audience {
-            subscriber.write_all(&line).await?;
-            if should_flush(&publisher) {
-                subscriber.flush().await?;
-            }
-        }
-        line.clear();
-    }
-    Ok(())
 }
 
 fn is_dry(reader: &BufReader<impl tokio::io::AsyncRead>) -> bool {

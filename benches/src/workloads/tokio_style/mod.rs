@@ -3,11 +3,12 @@
 pub mod bursts;
 pub mod datagrams;
 pub mod files;
-pub mod http;
 pub mod key_value;
+pub mod libraries;
 pub mod lines;
 pub mod processes;
 pub mod scheduling;
+pub mod static_files;
 pub mod streams;
 pub mod threads;
 

@@ -8,10 +8,11 @@ use tokio::sync::mpsc;
 
 use super::portable::{tasks, timers};
 use super::rt;
+use crate::sample::Sample;
 use crate::wake_slot::WakeSlot;
 use crate::{ensure, slice};
 
-pub async fn yields(task_count: usize, each: usize) -> io::Result<f64> {
+pub async fn yields(task_count: usize, each: usize) -> io::Result<Sample> {
     let yielder = |_| async move {
         let mut resumed = 0;
         for _ in 0..each {
@@ -24,7 +25,7 @@ pub async fn yields(task_count: usize, each: usize) -> io::Result<f64> {
 }
 
 /// A timeout around a future that is already ready, beside `live` sleeps.
-pub async fn needless_timeout(live: u32) -> io::Result<f64> {
+pub async fn needless_timeout(live: u32) -> io::Result<Sample> {
     const BATCH: usize = 1000;
     let _bystanders = timers::bystanders(live).await?;
     slice::repeat(BATCH, async || {
@@ -39,7 +40,7 @@ pub async fn needless_timeout(live: u32) -> io::Result<f64> {
 
 /// CPU time for each of `count` timeouts of a microsecond to a week, spread evenly over the orders
 /// of magnitude. The short ones fire, and the rest are cancelled.
-pub async fn mixed_deadlines(count: usize) -> io::Result<f64> {
+pub async fn mixed_deadlines(count: usize) -> io::Result<Sample> {
     const WEEK_IN_MICROS: f64 = 7.0 * 86_400.0 * 1e6;
     let slots = WakeSlot::many(count);
     let to_release = slots.clone();
@@ -59,7 +60,7 @@ pub async fn mixed_deadlines(count: usize) -> io::Result<f64> {
 }
 
 /// Each pair of tasks bounces a number through two of tokio's channels. Gives the cost of a message.
-pub async fn channel_ping_pong(pairs: usize, volleys: usize) -> io::Result<f64> {
+pub async fn channel_ping_pong(pairs: usize, volleys: usize) -> io::Result<Sample> {
     let pair = |_| async move {
         let (ping, mut pings) = mpsc::channel(1);
         let (pong, mut pongs) = mpsc::channel(1);

@@ -8,6 +8,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::portable::echo::{buffer_for, echo, serve};
 use super::rt;
+use crate::sample::Sample;
 use crate::{ensure, fixtures, listen, slice};
 
 /// Answers each byte with `total` bytes, in writes of `write_size`.
@@ -65,7 +66,7 @@ pub async fn stdio_echo(message_size: usize) -> io::Result<Infallible> {
 }
 
 /// One task writes messages into a pipe, and another reads them.
-pub async fn pipe(message_size: usize) -> io::Result<f64> {
+pub async fn pipe(message_size: usize) -> io::Result<Sample> {
     const BATCH: usize = 64;
     let (mut reader, mut writer) = rt::pipe()?;
     let message = fixtures::pattern(message_size);

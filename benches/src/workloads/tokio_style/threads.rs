@@ -1,32 +1,33 @@
 //! Work that crosses threads.
 
 use std::future::poll_fn;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::task::{Poll, Waker};
+use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use futures_lite::future::block_on;
+use rustix::time::{ClockId, clock_gettime};
 use tokio::sync::mpsc;
 
-use super::portable::tasks;
 use super::rt;
+use crate::sample::Sample;
 use crate::{ensure, slice};
 
-pub async fn blocking_jobs(at_once: usize) -> io::Result<f64> {
+pub async fn blocking_jobs(at_once: usize) -> io::Result<Sample> {
     spawn_and_join(at_once, |index| rt::spawn_blocking(move || index)).await
 }
 
 /// Another thread spawns tasks on the loop, and blocks on their results.
-pub async fn remote_spawns(at_once: usize) -> io::Result<f64> {
+pub async fn remote_spawns(at_once: usize) -> io::Result<Sample> {
     let remote = rt::Remote::current();
     let spawn = move |index| remote.spawn(async move { index });
     rt::join(rt::spawn_blocking(move || block_on(spawn_and_join(at_once, spawn)))).await
 }
 
-async fn spawn_and_join<F, E>(at_once: usize, spawn: impl Fn(usize) -> F) -> io::Result<f64>
+async fn spawn_and_join<F, E>(at_once: usize, spawn: impl Fn(usize) -> F) -> io::Result<Sample>
 where
     F: Future<Output = Result<usize, E>>,
 {
@@ -42,7 +43,7 @@ where
 }
 
 /// Another thread wakes `count` tasks, and spins until they have all run.
-pub async fn foreign_wakes(count: usize) -> io::Result<f64> {
+pub async fn foreign_wakes(count: usize) -> io::Result<Sample> {
     let roll = Arc::new(RollCall::default());
     let (sender, mut receiver) = mpsc::unbounded_channel();
     for _ in 0..count {
@@ -88,11 +89,29 @@ impl RollCall {
     }
 }
 
-pub async fn lookups(at_once: usize) -> io::Result<f64> {
-    let lookup = |_| async {
-        let is_local = |address: SocketAddr| address.ip().is_loopback();
-        let found = rt::net::lookup_host("localhost:80").await;
-        found.is_ok_and(|mut addresses| addresses.next().is_some_and(is_local))
-    };
-    slice::repeat(at_once, async || tasks::run_all(at_once, lookup).await).await
+/// Another thread sends a message every `period`. The figure is the CPU time of the loop's own thread.
+pub async fn steady_messages(period: Duration) -> io::Result<Sample> {
+    let count = (slice::MEASURED.as_nanos() / period.as_nanos()) as usize;
+    let (sender, mut receiver) = mpsc::unbounded_channel();
+    thread::spawn(move || {
+        rustix::thread::set_current_timer_slack(1.try_into().ok())?;
+        let began = Instant::now();
+        for number in 0..count {
+            thread::sleep(
+                (began + period * number as u32).saturating_duration_since(Instant::now()),
+            );
+            sender.send(number).map_err(io::Error::other)?;
+        }
+        io::Result::Ok(())
+    });
+    let own_time =
+        || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).map_err(io::Error::other);
+    slice::figure_of(count, async {
+        let before = own_time()?;
+        for number in 0..count {
+            ensure(receiver.recv().await == Some(number), "wrong message")?;
+        }
+        Ok((own_time()? - before).as_nanos() as f64 / count as f64)
+    })
+    .await
 }
