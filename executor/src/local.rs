@@ -1,6 +1,11 @@
 //! Where each part of a loop keeps its state.
+//!
+//! # Invariants
+//!
+//! A [`Local`] has no destructor, so its value stays where it is for as long as its thread runs any code.
+#![allow(unsafe_code)]
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, RefCell, RefMut};
 use std::mem::ManuallyDrop;
 use std::thread::LocalKey;
 
@@ -35,7 +40,7 @@ macro_rules! loop_local {
     )*};
 }
 
-/// A thread-local with no destructor. So it is there for as long as its thread runs any code, and a
+/// A thread-local with no destructor, so that a
 /// loop in another thread-local can be dropped in either order. Teardown empties it.
 ///
 /// The methods are `LocalKey`'s. Those are not always inlined, which would slow a wake by a third.
@@ -47,7 +52,13 @@ pub struct Local<T: 'static>(pub &'static LocalKey<ManuallyDrop<T>>);
 impl<T> Local<T> {
     #[inline(always)]
     pub fn with<R>(&self, use_it: impl FnOnce(&T) -> R) -> R {
-        self.0.try_with(|value| use_it(value)).expect("it has no destructor")
+        use_it(self.value())
+    }
+
+    #[inline(always)]
+    fn value(&self) -> &T {
+        // SAFETY: by the invariant. No caller lets the reference leave this thread.
+        unsafe { &*self.0.with(std::ptr::from_ref) }
     }
 }
 
@@ -78,12 +89,17 @@ impl<T: Copy> Local<Cell<T>> {
 impl<T> Local<RefCell<T>> {
     #[inline(always)]
     pub fn with_borrow<R>(&self, use_it: impl FnOnce(&T) -> R) -> R {
-        self.with(|cell| use_it(&cell.borrow()))
+        use_it(&self.value().borrow())
     }
 
     #[inline(always)]
     pub fn with_borrow_mut<R>(&self, use_it: impl FnOnce(&mut T) -> R) -> R {
-        self.with(|cell| use_it(&mut cell.borrow_mut()))
+        use_it(&mut self.borrow_mut())
+    }
+
+    #[inline(always)]
+    pub fn borrow_mut(&self) -> RefMut<'_, T> {
+        self.value().borrow_mut()
     }
 
     pub fn replace(&self, value: T) -> T {

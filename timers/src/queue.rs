@@ -41,9 +41,9 @@ loop_local! {
 }
 
 /// Lends this thread's queue. `use_it` must not wake or drop anything of a user's.
-#[inline]
+#[inline(always)]
 pub(crate) fn with_queue<R>(use_it: impl FnOnce(&mut Queue) -> R) -> R {
-    QUEUE.with_borrow_mut(|queue| use_it(queue.as_mut().expect("a loop has a timer queue")))
+    use_it(QUEUE.borrow_mut().as_mut().expect("a loop has a timer queue"))
 }
 
 pub(crate) fn replace_queue(new: Option<Queue>) -> Option<Queue> {

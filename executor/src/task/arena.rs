@@ -24,6 +24,9 @@ const CHUNK: Layout = Layout::new::<[u64; 4096]>();
 const INDEX_BITS: u32 = 10;
 /// What a burst leaves behind for the next one: 1 MiB.
 const MOST_SPARE: usize = 32;
+/// After this many chunks in a row, a burst is ending. An allocator seldom returns memory from the
+/// middle of its heap, so we do.
+const FREED_BEFORE_RETURNING: usize = 64;
 const NONE: u32 = u32::MAX;
 const SIZES: usize = LARGEST_BLOCK / ALIGN + 1;
 
@@ -36,6 +39,7 @@ struct Arena {
     /// Empty chunks, with and without memory.
     spare: Vec<u32>,
     unused: Vec<u32>,
+    freed_in_a_row: usize,
 }
 
 #[derive(Default)]
@@ -145,6 +149,7 @@ impl Arena {
         with_room: Vec::new(),
         spare: Vec::new(),
         unused: Vec::new(),
+        freed_in_a_row: 0,
     };
 
     #[cold]
@@ -164,11 +169,14 @@ impl Arena {
         });
         let chunk = &mut self.chunks[number as usize];
         chunk.memory.get_or_insert_with(|| {
+            self.freed_in_a_row = 0;
             // SAFETY: the size is not zero.
             NonNull::new(unsafe { alloc::alloc(CHUNK) })
                 .unwrap_or_else(|| alloc::handle_alloc_error(CHUNK))
         });
         (chunk.block_size, chunk.capacity) = (size as u32, (CHUNK.size() / size) as u16);
+        // Now, and not on top of the heap when the burst ends, where it would keep all below it.
+        chunk.vacant.reserve_exact(chunk.capacity.into());
         number
     }
 
@@ -180,6 +188,10 @@ impl Arena {
         if self.spare.len() < MOST_SPARE {
             self.spare.push(number);
         } else {
+            self.freed_in_a_row += 1;
+            if self.freed_in_a_row > FREED_BEFORE_RETURNING {
+                chunk.return_pages();
+            }
             chunk.free_memory();
             self.unused.push(number);
         }
@@ -198,6 +210,18 @@ impl Chunk {
     }
 
     /// None of its blocks may be in use.
+    fn return_pages(&self) {
+        let Some(memory) = self.memory else { return };
+        // SAFETY: whole pages inside the chunk are emptied, and nothing in them is needed.
+        unsafe {
+            let page = libc::sysconf(libc::_SC_PAGESIZE) as usize;
+            let skipped = memory.align_offset(page).min(CHUNK.size());
+            let length = (CHUNK.size() - skipped) / page * page;
+            libc::madvise(memory.add(skipped).as_ptr().cast(), length, libc::MADV_DONTNEED);
+        }
+    }
+
+    /// Likewise.
     fn free_memory(&mut self) {
         if let Some(memory) = std::mem::take(self).memory {
             // SAFETY: it was allocated with this layout, and nothing points into it.

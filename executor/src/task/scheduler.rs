@@ -199,7 +199,7 @@ impl Task {
 
     #[inline(always)]
     fn enqueue(self) {
-        QUEUE.with_borrow_mut(|queue| queue.push(self));
+        QUEUE.borrow_mut().push(self);
         notify_host();
     }
 

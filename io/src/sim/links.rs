@@ -1,13 +1,14 @@
 //! The way between two hosts: how long it takes, what it loses, and whether it is cut.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use phaseloop_executor::driver::loop_local;
-use phaseloop_executor::simulation::{any_duration, with_rng};
+use phaseloop_executor::simulation::with_rng;
 use phaseloop_timers::Instant;
+use phaseloop_timers::simulation::next_multiple;
 
 use super::hosts::Host;
 use super::schedule::{self, Action};
@@ -28,6 +29,8 @@ const fn with_latency(least: u64, most: u64) -> LinkSettings {
     LinkSettings { latency, bandwidth: None, loss: 0.0 }
 }
 
+/// How many different latencies a link has at any moment.
+const STEPS: u32 = 16;
 const DEFAULT: LinkSettings = with_latency(100, 5000);
 const LOOPBACK: LinkSettings = with_latency(1, 50);
 
@@ -42,6 +45,7 @@ struct Link {
 
 loop_local! {
     static LINKS: RefCell<BTreeMap<(Host, Host), Link>> = RefCell::new(BTreeMap::new());
+    static EVER_CUT: Cell<bool> = Cell::new(false);
     static FOR_NEW_LINKS: RefCell<LinkSettings> = RefCell::new(DEFAULT);
 }
 
@@ -70,6 +74,7 @@ pub fn change_link(between: Option<(Host, Host)>, change: impl Fn(&mut LinkSetti
 
 /// Lets nothing through from one host to the other.
 pub fn partition(from: Host, to: Host) {
+    EVER_CUT.set(true);
     with_link(from, to, |link| _ = link.stalled.get_or_insert_default());
 }
 
@@ -80,14 +85,19 @@ pub fn repair(from: Host, to: Host) {
 }
 
 pub(super) fn is_cut(from: Host, to: Host) -> bool {
-    with_link(from, to, |link| link.stalled.is_some())
+    EVER_CUT.get() && with_link(from, to, |link| link.stalled.is_some())
 }
 
 impl Link {
     fn arrival_of(&mut self, bytes: usize) -> Instant {
-        let sending = self.settings.bandwidth.map_or(0.0, |rate| bytes as f64 / rate as f64);
-        self.busy_until = self.busy_until.max(Instant::now()) + Duration::from_secs_f64(sending);
-        self.busy_until + any_duration(&self.settings.latency)
+        let sending =
+            self.settings.bandwidth.map(|rate| Duration::from_secs_f64(bytes as f64 / rate as f64));
+        self.busy_until = self.busy_until.max(Instant::now()) + sending.unwrap_or_default();
+        let (least, most) = (*self.settings.latency.start(), *self.settings.latency.end());
+        // Arrivals fall on a grid, so that packets also come together, as they do at a busy host.
+        let step = (most - least) / STEPS;
+        let first = next_multiple(self.busy_until + least, step);
+        first + step * with_rng(|rng| rng.u32(..STEPS))
     }
 }
 
@@ -116,5 +126,6 @@ pub(super) fn send_datagram(from: Host, to: Host, bytes: usize, arrive: impl FnO
 
 pub(super) fn clear() {
     drop(LINKS.take());
+    EVER_CUT.set(false);
     FOR_NEW_LINKS.replace(DEFAULT);
 }

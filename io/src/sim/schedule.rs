@@ -15,17 +15,18 @@ const BUSY_TIME: Duration = Duration::from_millis(1);
 pub(super) type Action = Box<dyn FnOnce()>;
 
 loop_local! {
-    /// By time, and then in the order in which they were added.
-    static ACTIONS: RefCell<BTreeMap<(Instant, u64), Action>> = RefCell::new(BTreeMap::new());
-    static ADDED: Cell<u64> = Cell::new(0);
+    static ACTIONS: RefCell<BTreeMap<Instant, Vec<Action>>> = RefCell::new(BTreeMap::new());
     /// The clock's reading, and the turn since which it has had it.
     static STANDING: Cell<Option<(Instant, u64)>> = Cell::new(None);
 }
 
 pub(super) fn at(time: Instant, action: Action) {
-    ADDED.update(|count| count + 1);
-    ACTIONS.with_borrow_mut(|actions| actions.insert((time, ADDED.get()), action));
-    tell_the_clock();
+    let is_new = ACTIONS.with_borrow_mut(|actions| {
+        let then = actions.entry(time).or_default();
+        then.push(action);
+        then.len() == 1
+    });
+    is_new.then(tell_the_clock);
     notify_host();
 }
 
@@ -33,14 +34,14 @@ pub(super) fn run_due() {
     let now = pass_busy_time();
     let next_due = || {
         ACTIONS
-            .with_borrow_mut(|all| Some(all.first_entry().filter(|it| it.key().0 <= now)?.remove()))
+            .with_borrow_mut(|all| Some(all.first_entry().filter(|it| *it.key() <= now)?.remove()))
     };
-    std::iter::from_fn(next_due).for_each(|action| action());
+    std::iter::from_fn(next_due).flatten().for_each(|action| action());
     tell_the_clock();
 }
 
 fn tell_the_clock() {
-    set_next_event(ACTIONS.with_borrow(|actions| actions.keys().next().map(|(time, _)| *time)));
+    set_next_event(ACTIONS.with_borrow(|actions| actions.keys().next().copied()));
 }
 
 fn pass_busy_time() -> Instant {
@@ -59,6 +60,5 @@ fn pass_busy_time() -> Instant {
 
 pub(super) fn clear() {
     drop(ACTIONS.take());
-    ADDED.set(0);
     STANDING.set(None);
 }

@@ -61,7 +61,8 @@ enum Segment {
         bytes: usize,
         window: usize,
     },
-    Data(Vec<u8>),
+    /// This many more of the receiver's `bytes` have arrived.
+    Data(usize),
     Fin,
     Reset,
 }
@@ -100,7 +101,7 @@ struct Tcb {
 
 #[derive(Default)]
 struct Output {
-    unsent: VecDeque<u8>,
+    unsent: usize,
     unacknowledged: usize,
     window: usize,
     fin: Fin,
@@ -108,7 +109,9 @@ struct Output {
 
 #[derive(Default)]
 struct Input {
-    unread: VecDeque<u8>,
+    /// All that the peer has written and we have not read, wherever it is. The first have arrived.
+    bytes: VecDeque<u8>,
+    unread: usize,
     /// Room that has been made since the peer was last told.
     freed: usize,
     has_fin: bool,
@@ -134,7 +137,7 @@ impl Tcb {
     }
 
     fn queued(&self) -> usize {
-        self.output.unsent.len() + self.output.unacknowledged
+        self.output.unsent + self.output.unacknowledged
     }
 
     fn can_send(&self) -> bool {
@@ -196,18 +199,19 @@ impl End {
     /// One read in four that could give more gives only some.
     pub(super) fn recv(&self, buf: &mut ReadBuf<'_>, peek: bool) -> io::Result<usize> {
         let count = self.with(|tcb| {
-            let mut count = tcb.input.unread.len().min(buf.remaining());
-            if tcb.input.unread.is_empty() && !tcb.input.has_fin {
+            let mut count = tcb.input.unread.min(buf.remaining());
+            if tcb.input.unread == 0 && !tcb.input.has_fin {
                 let otherwise = (!tcb.has_no_more_input()).then_some(Errno::AGAIN);
                 return tcb.error.take().or(otherwise).map_or(Ok(0), Err);
             } else if count > 1 && !peek {
                 count = with_rng(|rng| if rng.u8(..4) == 0 { rng.usize(1..count) } else { count });
             }
-            let (front, back) = tcb.input.unread.as_slices();
+            let (front, back) = tcb.input.bytes.as_slices();
             buf.put_slice(&front[..count.min(front.len())]);
             buf.put_slice(&back[..count.saturating_sub(front.len())]);
             if !peek {
-                tcb.input.unread.drain(..count);
+                tcb.input.bytes.drain(..count);
+                tcb.input.unread -= count;
                 tcb.input.freed += count;
             }
             Ok(count)
@@ -219,24 +223,23 @@ impl End {
     }
 
     pub(super) fn send(&self, slices: &[IoSlice<'_>], hold: bool) -> io::Result<usize> {
-        let count = self.with(|tcb| {
-            if !tcb.can_send() {
-                return Err(tcb.error.take().unwrap_or(Errno::PIPE));
-            }
-            let (before, room) =
-                (tcb.output.unsent.len(), tcb.buffers.send.saturating_sub(tcb.queued()));
-            for slice in slices {
-                let room = room - (tcb.output.unsent.len() - before);
-                tcb.output.unsent.extend(&slice[..slice.len().min(room)]);
-            }
-            if room == 0 { Err(Errno::AGAIN) } else { Ok(tcb.output.unsent.len() - before) }
+        let room = self.with(|tcb| match tcb.buffers.send.saturating_sub(tcb.queued()) {
+            _ if !tcb.can_send() => Err(tcb.error.take().unwrap_or(Errno::PIPE)),
+            0 => Err(Errno::AGAIN),
+            room => Ok(room),
+        })?;
+        let count = self.with_peer(|peer| {
+            slices.iter().fold(0, |count, slice| {
+                let taken = &slice[..slice.len().min(room - count)];
+                peer.input.bytes.extend(taken);
+                count + taken.len()
+            })
         });
-        if !hold
-            || self.with(|tcb| tcb.output.unsent.len() >= LARGEST_SEGMENT.min(tcb.buffers.send))
-        {
+        self.with(|tcb| tcb.output.unsent += count);
+        if !hold || self.with(|tcb| tcb.output.unsent >= LARGEST_SEGMENT.min(tcb.buffers.send)) {
             self.transmit();
         }
-        Ok(count?)
+        Ok(count)
     }
 
     /// `SIOCOUTQ`, in which the FIN counts as a byte.
@@ -269,7 +272,7 @@ impl End {
         let is_done = |tcb: &mut Tcb| tcb.input.has_fin && tcb.output.fin >= Fin::Sent;
         if self.is(State::Connecting) || resets && self.with(is_done) {
             self.end(None);
-        } else if resets || self.with(|tcb| !tcb.input.unread.is_empty()) {
+        } else if resets || self.with(|tcb| tcb.input.unread > 0) {
             self.abort();
         } else {
             drop(self.shutdown(Shutdown::Both));
@@ -282,7 +285,7 @@ impl End {
             let (has_ended, is_failed) = (tcb.has_no_more_input(), tcb.error.is_some());
             let has_room =
                 tcb.state == State::Established && 3 * tcb.queued() <= 2 * tcb.buffers.send;
-            Ready::new(has_ended || !tcb.input.unread.is_empty(), has_room || !tcb.can_send())
+            Ready::new(has_ended || tcb.input.unread > 0, has_room || !tcb.can_send())
                 .with(Ready::ERROR, is_failed)
                 .with(Ready::READ_CLOSED, has_ended)
                 .with(Ready::WRITE_CLOSED, has_ended && !tcb.can_send())
@@ -295,6 +298,10 @@ impl End {
 impl End {
     fn with<R>(&self, use_it: impl FnOnce(&mut Tcb) -> R) -> R {
         use_it(&mut self.both.borrow_mut()[self.side])
+    }
+
+    fn with_peer<R>(&self, use_it: impl FnOnce(&mut Tcb) -> R) -> R {
+        use_it(&mut self.both.borrow_mut()[1 - self.side])
     }
 
     fn is(&self, state: State) -> bool {
@@ -321,7 +328,7 @@ impl End {
 
     fn emit(&self, segment: Segment) {
         let (peer, size) =
-            (self.peer(), if let Segment::Data(bytes) = &segment { bytes.len() } else { 0 });
+            (self.peer(), if let Segment::Data(bytes) = segment { bytes } else { 0 });
         peer.with(|tcb| tcb.on_the_way_here.push_back(segment));
         links::send_reliably(self.host(), peer.host(), size, Box::new(move || peer.take_one()));
     }
@@ -329,21 +336,17 @@ impl End {
     /// Sends what the window allows.
     pub(super) fn transmit(&self) {
         let next = |Tcb { output, state, .. }: &mut Tcb| {
-            let count = output.unsent.len().min(output.window).min(LARGEST_SEGMENT);
-            let is_fin = output.unsent.is_empty() && output.fin == Fin::Queued;
+            let count = output.unsent.min(output.window).min(LARGEST_SEGMENT);
+            let is_fin = output.unsent == 0 && output.fin == Fin::Queued;
             (*state == State::Established && (count > 0 || is_fin)).then(|| {
                 output.unacknowledged += count.max(1);
-                output.window -= count;
+                (output.window, output.unsent) = (output.window - count, output.unsent - count);
                 output.fin = if is_fin { Fin::Sent } else { output.fin };
-                if is_fin {
-                    Segment::Fin
-                } else {
-                    Segment::Data(output.unsent.drain(..count).collect())
-                }
+                if is_fin { Segment::Fin } else { Segment::Data(count) }
             })
         };
         std::iter::from_fn(|| self.with(next)).for_each(|segment| self.emit(segment));
-        if self.with(|tcb| !tcb.output.unsent.is_empty()) {
+        if self.with(|tcb| tcb.output.unsent > 0) {
             self.probe_if_forgotten();
         }
     }
@@ -351,9 +354,9 @@ impl End {
     /// A sender that waits keeps asking. That matters only when the answer is a reset.
     fn probe_if_forgotten(&self) {
         let is_alone =
-            self.peer().with(|tcb| tcb.state == State::Closed && tcb.on_the_way_here.is_empty());
+            self.with_peer(|tcb| tcb.state == State::Closed && tcb.on_the_way_here.is_empty());
         if is_alone && self.with(|tcb| tcb.state != State::Closed && tcb.queued() > 0) {
-            self.emit(Segment::Data(Vec::new()));
+            self.emit(Segment::Data(0));
         }
     }
 
@@ -401,8 +404,8 @@ impl End {
                 self.abort()
             }
             (Segment::Data(bytes), _) => {
-                self.with(|tcb| tcb.input.unread.extend(&bytes));
-                self.acknowledge(bytes.len());
+                self.with(|tcb| tcb.input.unread += bytes);
+                self.acknowledge(bytes);
             }
             (Segment::Fin, _) => {
                 self.with(|tcb| tcb.input.has_fin = true);
@@ -462,7 +465,7 @@ pub(super) fn forget_host(host: Host) {
             peer.with(|tcb| tcb.on_the_way_here.clear());
             // It may have been waiting for an answer that was among those.
             if peer.is(State::Connecting) {
-                peer.emit(Segment::Data(Vec::new()));
+                peer.emit(Segment::Data(0));
             }
         }
         peer.probe_if_forgotten();
