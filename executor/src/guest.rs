@@ -30,6 +30,8 @@ pub trait Guest {
     fn wait(&self, any_job_out: bool) -> Option<Instant>;
     /// How many tasks it has.
     fn tasks(&self) -> usize;
+    /// Whether it has seen the loop's descriptor turn readable since its last wait began.
+    fn has_heard_the_loop(&self) -> bool;
     /// Drops its tasks, waiting for none of its threads beyond `limit`. False if there was nothing to do.
     fn drop_tasks(&self, limit: Duration) -> bool;
 }

@@ -9,7 +9,7 @@ use std::task::{Context, Poll, Waker};
 use tokio::task::coop::{RestoreOnPending, has_budget_remaining, poll_proceed};
 
 /// Tasks that use little of it share one budget, for this many polls.
-const MOST_SHARING: usize = 32;
+const MOST_SHARING: usize = 48;
 /// After a budget has run out, each poll has its own for this many, so that no task can starve another.
 const PROBATION: u32 = 1 << 12;
 

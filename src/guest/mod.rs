@@ -131,6 +131,10 @@ impl Guest for Tokio {
         })
     }
 
+    fn has_heard_the_loop(&self) -> bool {
+        self.runtime().is_poller_readable()
+    }
+
     fn tasks(&self) -> usize {
         self.runtime.borrow().as_ref().map_or(0, |runtime| runtime.tasks())
     }

@@ -13,7 +13,7 @@ use std::mem::{self, ManuallyDrop};
 use std::os::fd::RawFd;
 use std::pin::pin;
 use std::sync::{Arc, Condvar, Mutex};
-use std::task::{Poll, Waker};
+use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use tokio::io::Interest;
@@ -156,7 +156,7 @@ impl Runtime {
                 cx.waker().wake_by_ref();
                 return Poll::Pending;
             }
-            // The caller has just emptied the poller, so what tokio remembers of it is out of date.
+            // The caller has emptied the poller, so what tokio remembers of it is out of date.
             while let Poll::Ready(Ok(mut readiness)) = self.0.poller.poll_read_ready(cx) {
                 readiness.clear_ready();
             }
@@ -165,6 +165,10 @@ impl Runtime {
         }));
         RUN.with(|run| run.take());
         IDLE_SINCE.get()
+    }
+
+    pub(super) fn is_poller_readable(&self) -> bool {
+        self.0.poller.poll_read_ready(&mut Context::from_waker(Waker::noop())).is_ready()
     }
 
     /// Whether the last run got as far as running out of work.

@@ -58,13 +58,15 @@ fn wait_for_work(mut timeout: Wait, guest: Option<&dyn Guest>) -> bool {
     if timeout == Wait::No {
         return look();
     }
-    // A guest hears only of events that are new, so there must be none to start with.
-    if let Some(guest) = guest.filter(|_| io().wait(Wait::No)) {
-        tick(guest);
-        return true;
-    }
     if let Some(has_events) = spin(timeout, guest) {
         return has_events;
+    }
+    // A guest hears only of events that are new, so there must be none to start with.
+    if let Some(guest) =
+        guest.filter(|it| (io().is_watching() || it.has_heard_the_loop()) && io().wait(Wait::No))
+    {
+        tick(guest);
+        return true;
     }
     while timeout != Wait::No {
         // One that has no tasks, and that no task has waited for, has no deadline to come before ours.
@@ -136,11 +138,12 @@ fn asleep<R>(wait: impl FnOnce() -> R) -> Option<R> {
 // ---- With a guest ----
 
 fn sleep_in(guest: &dyn Guest, timeout: Wait) -> bool {
-    if io().set_alarm(timeout) {
-        asleep(|| run(guest, || guest.wait(is_clock_held())));
+    let has_waited = io().set_alarm(timeout) && {
+        let waited = asleep(|| run(guest, || guest.wait(is_clock_held())));
         mailbox::wake_on_work(None);
-    }
-    io().wait(Wait::No)
+        waited.is_some()
+    };
+    (!has_waited || guest.has_heard_the_loop() || is_simulated()) && io().wait(Wait::No)
 }
 
 fn tick(guest: &dyn Guest) {

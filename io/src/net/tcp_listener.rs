@@ -40,7 +40,10 @@ impl TcpListener {
     /// Takes over a listener, and makes it non-blocking.
     #[track_caller]
     pub fn from_std(listener: std::net::TcpListener) -> io::Result<Self> {
-        Ok(Self::open(Location::caller(), Socket::adopt(listener)?, true))
+        let socket = Socket::adopt(listener)?;
+        let passes_it_on = cfg!(target_os = "linux")
+            && socket.with_options(socket2::Socket::tcp_nodelay).unwrap_or(false);
+        Ok(Self::open(Location::caller(), socket, !passes_it_on))
     }
 
     #[track_caller]

@@ -91,12 +91,13 @@ impl RollCall {
 
 /// Another thread sends a message every `period`. The figure is the CPU time of the loop's own thread.
 pub async fn steady_messages(period: Duration) -> io::Result<Sample> {
-    let count = (slice::MEASURED.as_nanos() / period.as_nanos()) as usize;
+    let [unmeasured, count] =
+        [slice::WARM_UP, slice::MEASURED].map(|it| it.div_duration_f64(period) as usize);
     let (sender, mut receiver) = mpsc::unbounded_channel();
     thread::spawn(move || {
         rustix::thread::set_current_timer_slack(1.try_into().ok())?;
         let began = Instant::now();
-        for number in 0..count {
+        for number in 0..unmeasured + count {
             thread::sleep(
                 (began + period * number as u32).saturating_duration_since(Instant::now()),
             );
@@ -106,9 +107,12 @@ pub async fn steady_messages(period: Duration) -> io::Result<Sample> {
     });
     let own_time =
         || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).map_err(io::Error::other);
+    for _ in 0..unmeasured {
+        receiver.recv().await;
+    }
     slice::figure_of(count, async {
         let before = own_time()?;
-        for number in 0..count {
+        for number in unmeasured..unmeasured + count {
             ensure(receiver.recv().await == Some(number), "wrong message")?;
         }
         Ok((own_time()? - before).as_nanos() as f64 / count as f64)
