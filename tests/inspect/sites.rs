@@ -106,7 +106,8 @@ async fn pool_jobs() {
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join("file");
     lists!("spawn_blocking" => phaseloop::spawn_blocking(|| {})).await.unwrap();
-    lists!("fs::metadata" => started(fs::metadata(".")));
+    // A plain `metadata` may be answered from the cache, with no request.
+    lists!("fs::symlink_metadata" => started(fs::symlink_metadata(".")));
     lists!("fs::read_dir" => started(fs::read_dir(".")));
     lists!("lookup_host" => started(lookup_host("localhost:80")));
     lists!("fs::write" => started(fs::write(path, "data")));
