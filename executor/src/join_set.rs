@@ -1,5 +1,6 @@
 //! Tasks whose outputs are taken in the order in which they end.
 
+use std::borrow::Borrow;
 use std::collections::{BTreeMap, VecDeque};
 use std::future::poll_fn;
 use std::pin::Pin;
@@ -89,11 +90,12 @@ impl<T: 'static> JoinSet<T> {
     pub fn spawn_on(
         &mut self,
         future: impl Future<Output = T> + Send + 'static,
-        remote: &Remote,
+        remote: impl Borrow<Remote>,
     ) -> AbortHandle
     where
         T: Send,
     {
+        let remote = remote.borrow();
         if *remote == Remote::current() {
             self.spawn(future)
         } else {
