@@ -23,7 +23,7 @@ use phaseloop_timers::TimerDriver;
 ///
 /// # Inside another loop
 ///
-/// Have the host wait for [`as_fd`](AsFd::as_fd) to be readable, for at most
+/// Have the outer loop wait for [`as_fd`](AsFd::as_fd) to be readable, for at most
 /// [`next_timeout`](Self::next_timeout), and then call [`run`](Self::run) with [`RunMode::NoWait`].
 #[derive(Debug)]
 pub struct Loop {
@@ -106,7 +106,7 @@ impl Loop {
         self.shutdown_timeout(Duration::ZERO);
     }
 
-    /// How long a host may wait before it runs the loop again, or `None` for as long as it likes.
+    /// How long an outer loop may wait before it runs the loop again, or `None` for as long as it likes.
     /// This can be short of the next deadline. If four or more fall within 1 ms, it is the last.
     pub fn next_timeout(&self) -> Option<Duration> {
         self.executor.next_timeout()
@@ -129,7 +129,7 @@ impl Loop {
 /// once that may be in use, this also turns readable every 5 ms.
 ///
 /// From the first call on, [`RunMode::NoWait`] runs a turn even if nothing keeps the loop alive, since
-/// the host does.
+/// the outer loop does.
 impl AsFd for Loop {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.executor.embed();

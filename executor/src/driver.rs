@@ -11,7 +11,7 @@ pub use crate::id::{Key, next_serial};
 use crate::id::{NO_LOOP, Site};
 pub use crate::local::remove_from;
 pub use crate::loop_local;
-pub use crate::mailbox::{notify_host, wake_on_work};
+pub use crate::mailbox::{notify_outer_loop, wake_on_work};
 use crate::request::RequestInfo;
 use crate::waiters::Waiter;
 
@@ -36,7 +36,7 @@ pub enum Clock {
 }
 
 /// The source of the timers phase. It names its entries with a [`Key`], orders them by
-/// [`next_serial`], and calls [`notify_host`] when it gains one.
+/// [`next_serial`], and calls [`notify_outer_loop`] when it gains one.
 pub trait Timers {
     /// Reads the clock into the cache that the other methods use.
     fn refresh_clock(&self);

@@ -132,7 +132,7 @@ impl Executor {
         id::IS_SHARED.set(false);
     }
 
-    /// How long a host may wait before the next run. `None` is for ever.
+    /// How long an outer loop may wait before the next run. `None` is for ever.
     pub fn next_timeout(&self) -> Option<Duration> {
         turn::next_timeout()
     }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use crate::id::is_simulated;
-use crate::mailbox::notify_host;
+use crate::mailbox::notify_outer_loop;
 
 /// In a long pass, what has been held for this long does not wait for the end.
 const LONGEST_HOLD: Duration = Duration::from_micros(200);
@@ -49,7 +49,7 @@ pub fn flush_later(holder: Rc<dyn Flush>) {
         }
         held.holders.borrow_mut().push(holder);
         held.due.update(|due| due.or_else(|| Some(Instant::now() + LONGEST_HOLD)));
-        notify_host();
+        notify_outer_loop();
     });
 }
 

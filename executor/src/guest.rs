@@ -22,16 +22,18 @@ pub trait Guest {
     /// Charges the guest's task that is running for one operation.
     fn spend(&self, cx: &Context<'_>) -> Poll<()>;
     /// Runs what is ready, without waiting. Unless `is_needed`, it may skip that if it did so lately.
-    fn tick(&self, is_needed: bool);
+    fn run_once(&self, is_needed: bool);
     /// Runs until its own wait has ended, the loop's descriptor is readable, or the loop has work: see
     /// [`wake_on_work`](crate::driver::wake_on_work). Gives when it began to wait, if it did.
     ///
     /// If the loop's clock is paused, this is also what moves it, unless `any_job_out`.
     fn wait(&self, any_job_out: bool) -> Option<Instant>;
+    /// A number that stands for its task that is being polled or dropped, if any is.
+    fn current_task(&self) -> Option<u64>;
     /// How many tasks it has.
     fn tasks(&self) -> usize;
     /// Whether it has seen the loop's descriptor turn readable since its last wait began.
-    fn has_heard_the_loop(&self) -> bool;
+    fn saw_poller_readable(&self) -> bool;
     /// Drops its tasks, waiting for none of its threads beyond `limit`. False if there was nothing to do.
     fn drop_tasks(&self, limit: Duration) -> bool;
 }

@@ -8,12 +8,13 @@
 //! | Modules | Hold |
 //! |---|---|
 //! | `local`, `mailbox`, `id`, `error`, `flush`, `phase` | The way in from other threads, ids, the error hook, held output, and where the loop is in its turn |
-//! | `task`, `waiters`, `yielding` | Tasks, their wakers, the ready queue and the budget |
-//! | `request`, `pool`, `driver` | Work that is under way elsewhere |
+//! | `guest`, `simulation`, `spin` | What a hosted runtime, a seed and a wait for another thread need |
+//! | `task`, `waiters`, `yielding`, `task_local`, `stopping` | Tasks, their wakers, the ready queue and the budget |
+//! | `request`, `driver`, `pool` | Work that is under way elsewhere |
 //! | `handle` | Handles, and how they close |
 //! | `phases`, `spawn` | The wake-sets, and the ways to start a task |
 //! | `turn` | The turn. Start reading here. |
-//! | `group`, `remote`, `inspect`, `teardown`, `executor` | What only uses the rest |
+//! | `group`, `join_set`, `remote`, `inspect`, `teardown`, `executor` | What only uses the rest |
 //!
 //! No `RefCell` in any of them is borrowed across a wake, a poll or a destructor that a user wrote,
 //! since each of those can call back in.

@@ -3,6 +3,7 @@
 //! # Invariants
 //!
 //! A [`Local`] has no destructor, so its value stays where it is for as long as its thread runs any code.
+//! That takes thread-locals that are native, as they are on Linux and macOS.
 #![allow(unsafe_code)]
 
 use std::cell::{Cell, RefCell, RefMut};

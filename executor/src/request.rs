@@ -73,7 +73,7 @@ struct Entry {
     serial: u64,
     /// Set while the thread pool has yet to answer.
     job: Option<OnPool>,
-    holds_the_loop: bool,
+    keeps_loop_alive: bool,
     released: bool,
     waiter: Option<Waiter>,
 }
@@ -85,10 +85,10 @@ loop_local! {
 }
 
 pub(crate) fn open(kind: &'static str, site: Site, job: Option<OnPool>) -> Key {
-    let (serial, holds_the_loop) = (next_serial(), job != Some(OnPool::OfATask));
-    HOLDING.set(HOLDING.get() + usize::from(holds_the_loop));
+    let (serial, keeps_loop_alive) = (next_serial(), job != Some(OnPool::OfATask));
+    HOLDING.set(HOLDING.get() + usize::from(keeps_loop_alive));
     JOBS_OUT.set(JOBS_OUT.get() + usize::from(job.is_some()));
-    let entry = Entry { kind, site, serial, job, holds_the_loop, released: false, waiter: None };
+    let entry = Entry { kind, site, serial, job, keeps_loop_alive, released: false, waiter: None };
     Key::new(TABLE.with_borrow_mut(|table| table.insert(entry)))
 }
 
@@ -100,7 +100,7 @@ pub(crate) fn release(slot: usize) {
 /// The pool has answered.
 pub(crate) fn finish_job(slot: usize) {
     JOBS_OUT.set(JOBS_OUT.get() - 1);
-    let waiter = update(slot, |entry| (entry.job, entry.holds_the_loop) = (None, false));
+    let waiter = update(slot, |entry| (entry.job, entry.keeps_loop_alive) = (None, false));
     waiter.into_iter().for_each(Waiter::wake);
 }
 
@@ -109,10 +109,10 @@ fn update(slot: usize, change: impl FnOnce(&mut Entry)) -> Option<Waiter> {
     TABLE.with(|table| {
         let mut table = table.borrow_mut();
         let entry = &mut table[slot];
-        let held = entry.holds_the_loop;
+        let held = entry.keeps_loop_alive;
         change(entry);
-        entry.holds_the_loop &= !entry.released || entry.job == Some(OnPool::Required);
-        HOLDING.set(HOLDING.get() - usize::from(held && !entry.holds_the_loop));
+        entry.keeps_loop_alive &= !entry.released || entry.job == Some(OnPool::Required);
+        HOLDING.set(HOLDING.get() - usize::from(held && !entry.keeps_loop_alive));
         let waiter = entry.waiter.take();
         if entry.released && entry.job.is_none() {
             remove_from(&mut table, slot);
@@ -131,7 +131,7 @@ pub(crate) fn poll_job(slot: usize, cx: &Context<'_>) -> Poll<()> {
     Poll::Pending
 }
 
-pub(crate) fn any_holds_the_loop() -> bool {
+pub(crate) fn any_keeps_loop_alive() -> bool {
     HOLDING.get() > 0
 }
 
@@ -146,7 +146,7 @@ pub(crate) fn any_required_job_out() -> bool {
 /// Those that keep the loop alive.
 pub(crate) fn list() -> Vec<RequestInfo> {
     let info = |(_, entry): (usize, &Entry)| {
-        entry.holds_the_loop.then(|| RequestInfo {
+        entry.keeps_loop_alive.then(|| RequestInfo {
             id: entry.serial,
             kind: entry.kind,
             site: entry.site,

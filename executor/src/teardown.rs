@@ -37,7 +37,7 @@ pub(crate) fn tear_down(limit: Duration, job_limit: Duration) {
     task::boot::drop_crashed();
     close::begin_teardown();
     after(SLOW, report_slow_teardown);
-    // The others are as good as started.
+    // The first jobs have a thread or are about to get one, so only the rest may be withdrawn.
     let without_a_thread = blocking_jobs().into_iter().skip(pool::blocking_threads()).collect();
     let teardown =
         Teardown { limit, job_limit, jobs_deadline: after(job_limit, || {}), without_a_thread };

@@ -167,6 +167,7 @@ impl<T: AsRawFd> AsyncFd<T> {
     }
 
     /// Calls `operation` until it no longer gives `WouldBlock`, waiting for `interest` in between.
+    /// Cancelling it loses nothing.
     pub async fn async_io<R>(
         &self,
         interest: Interest,
@@ -179,7 +180,7 @@ impl<T: AsRawFd> AsyncFd<T> {
         }
     }
 
-    /// [`async_io`](Self::async_io), with `&mut T`.
+    /// [`async_io`](Self::async_io), with `&mut T`. It is as safe to cancel.
     pub async fn async_io_mut<R>(
         &mut self,
         interest: Interest,
@@ -210,19 +211,19 @@ macro_rules! readiness {
         $poll_read:ident, $poll_write:ident
     ) => {
         impl<T: AsRawFd> AsyncFd<T> {
-            /// Waits until the descriptor is ready for some of `interest`.
+            /// Waits until the descriptor is ready for some of `interest`. Cancelling it loses nothing.
             pub async fn $ready(&$($mut)? self, interest: Interest) -> io::Result<$guard<'_, T>> {
                 let handle = &self.handle;
                 let ready = poll_fn(|cx| poll_ready(handle, cx, interest)).await?;
                 Ok($guard { fd: self, interest, ready, cleared: Ready::EMPTY })
             }
 
-            /// Waits until the descriptor is readable.
+            /// Waits until the descriptor is readable. Cancelling it loses nothing.
             pub async fn $readable(&$($mut)? self) -> io::Result<$guard<'_, T>> {
                 self.$ready(Interest::READABLE).await
             }
 
-            /// Waits until the descriptor is writable.
+            /// Waits until the descriptor is writable. Cancelling it loses nothing.
             pub async fn $writable(&$($mut)? self) -> io::Result<$guard<'_, T>> {
                 self.$ready(Interest::WRITABLE).await
             }

@@ -1,4 +1,9 @@
 //! An async destructor for any value.
+//!
+//! # Invariants
+//!
+//! A [`Returning`] leaves the thread that it is on only if its `OnClose` came to that thread from the
+//! loop's. An `OnClose<T>` holds a `T`, so that cannot have happened unless `T` is `Send`.
 
 use std::cell::Cell;
 use std::io::{self, IoSlice};
@@ -51,13 +56,10 @@ struct Destructor<T> {
 }
 
 /// A value on its way back to its loop.
-///
-/// It leaves the thread that it is on only if its `OnClose` came to that thread from the loop's. An
-/// `OnClose<T>` holds a `T`, so that cannot have happened unless `T` is `Send`.
 struct Returning<T>(Option<T>);
 
 #[allow(unsafe_code)]
-// SAFETY: see above. `hand_over` is the only place that makes one.
+// SAFETY: by the invariants. `hand_over` is the only place that makes one.
 unsafe impl<T> Send for Returning<T> {}
 
 impl<T> OnClose<T> {

@@ -112,7 +112,8 @@ pub(crate) fn recv_with_rights(
 }
 
 /// Linux has no call that says where a send to a Unix stream begins. But it copies one send at a time,
-/// and counts only those that it could copy whole. So this peeks with a byte after `buf` that is nowhere.
+/// and counts only those that it could copy whole. So this peeks with a null slice after `buf`,
+/// on which the copy of a send that does not fit fails.
 pub(crate) fn peek_whole_sends(socket: BorrowedFd<'_>, buf: &mut ReadBuf<'_>) -> io::Result<usize> {
     // SAFETY: the kernel writes only to the unfilled part, and refuses the null pointer with `EFAULT`.
     unsafe {

@@ -11,13 +11,13 @@ use tokio::task::coop::{RestoreOnPending, has_budget_remaining, poll_proceed};
 /// Tasks that use little of it share one budget, for this many polls.
 const MOST_SHARING: usize = 48;
 /// After a budget has run out, each poll has its own for this many, so that no task can starve another.
-const PROBATION: u32 = 1 << 12;
+const UNSHARED_POLLS: u32 = 1 << 12;
 
 #[derive(Default)]
 pub(super) struct Budget {
     full: Cell<Option<RestoreOnPending>>,
     in_pass: Cell<bool>,
-    probation: Cell<u32>,
+    unshared_polls: Cell<u32>,
 }
 
 impl Budget {
@@ -37,12 +37,12 @@ impl Budget {
         {
             self.full.set(Some(full));
         }
-        if self.probation.get() > 0 { 1 } else { MOST_SHARING }
+        if self.unshared_polls.get() > 0 { 1 } else { MOST_SHARING }
     }
 
     fn restore(&self) {
-        let left = if has_budget_remaining() { self.probation.get() } else { PROBATION };
-        self.probation.set(left.saturating_sub(1));
+        let left = if has_budget_remaining() { self.unshared_polls.get() } else { UNSHARED_POLLS };
+        self.unshared_polls.set(left.saturating_sub(1));
         drop(self.full.take());
     }
 }

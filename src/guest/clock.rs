@@ -21,7 +21,7 @@ pub(super) struct Clocks {
     /// Whether both sides have run out of work since either last ran.
     is_idle: Cell<bool>,
     /// Keeps a blocking job of tokio's running, which stops its clock from jumping.
-    brake: Cell<Option<mpsc::Sender<()>>>,
+    blocker: Cell<Option<mpsc::Sender<()>>>,
 }
 
 /// What a wait should do next.
@@ -70,10 +70,10 @@ impl Clocks {
     pub(super) fn next_step(&self, any_job_out: bool) -> Step {
         let theirs_is_paused = theirs_is_paused();
         if any_job_out && theirs_is_paused {
-            self.brake.set(self.brake.take().or_else(|| Some(hold_a_thread())));
+            self.blocker.set(self.blocker.take().or_else(|| Some(hold_a_thread())));
             return Step::Wait(None);
         }
-        self.brake.take();
+        self.blocker.take();
         if !theirs_is_paused && !is_paused() {
             return Step::Wait(None);
         } else if !self.is_idle.take() {
@@ -100,7 +100,7 @@ impl Clocks {
     /// The runtime is going.
     pub(super) fn forget(&self) {
         self.origin.set(None);
-        self.brake.take();
+        self.blocker.take();
     }
 }
 
@@ -116,7 +116,7 @@ fn theirs_is_paused() -> bool {
 }
 
 fn hold_a_thread() -> mpsc::Sender<()> {
-    let (brake, released) = mpsc::channel();
+    let (blocker, released) = mpsc::channel();
     tokio::task::spawn_blocking(move || released.recv());
-    brake
+    blocker
 }

@@ -1,14 +1,15 @@
 //! tokio as a guest: a runtime of its own for each loop, on the loop's thread.
 //!
 //! tokio has no descriptor to wait on, so it does the waiting for both. Everything here is a
-//! `block_on`, of a future that is ready at once (a pass), after one round of tokio's tasks (a tick),
-//! or when the loop has something to do (a wait).
+//! `block_on`, of a future that is ready at once (a pass), after one round of tokio's tasks, or when
+//! the loop has something to do (a wait).
 
 mod budget;
 mod clock;
 mod runtime;
 
 use std::cell::{Cell, RefCell};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::rc::Rc;
@@ -24,8 +25,8 @@ use tokio::runtime::Handle;
 
 use crate::threads::ThreadSettings;
 
-/// How long a busy loop goes without a tick, when tokio has no task and so is seldom in use.
-const BETWEEN_TICKS: Duration = Duration::from_micros(100);
+/// How long a busy loop goes without a round of tokio's, when tokio has no task and so is seldom in use.
+const BETWEEN_ROUNDS: Duration = Duration::from_micros(100);
 
 pub(crate) struct Tokio {
     /// `None` if teardown could not replace it.
@@ -34,7 +35,7 @@ pub(crate) struct Tokio {
     threads: ThreadSettings,
     is_local: bool,
     is_first: Cell<bool>,
-    last_tick: Cell<Instant>,
+    last_round: Cell<Instant>,
     budget: Budget,
     clocks: Clocks,
 }
@@ -56,7 +57,7 @@ impl Tokio {
             threads: threads.clone(),
             is_local,
             is_first: Cell::new(true),
-            last_tick: Cell::new(Instant::now()),
+            last_round: Cell::new(Instant::now()),
             budget: Budget::default(),
             clocks: Clocks::default(),
         })))
@@ -108,11 +109,13 @@ impl Guest for Tokio {
         Poll::Ready(())
     }
 
-    fn tick(&self, is_needed: bool) {
+    fn run_once(&self, is_needed: bool) {
         let now = Instant::now();
-        if is_needed || now - self.last_tick.get() > BETWEEN_TICKS || phaseloop_timers::is_paused()
+        if is_needed
+            || now - self.last_round.get() > BETWEEN_ROUNDS
+            || phaseloop_timers::is_paused()
         {
-            self.last_tick.set(now);
+            self.last_round.set(now);
             self.clocks.note_activity();
             self.with_runtime(|runtime| runtime.run(Until::OneRound, |_| {}));
         }
@@ -131,8 +134,13 @@ impl Guest for Tokio {
         })
     }
 
-    fn has_heard_the_loop(&self) -> bool {
+    fn saw_poller_readable(&self) -> bool {
         self.runtime().is_poller_readable()
+    }
+
+    fn current_task(&self) -> Option<u64> {
+        // tokio does not give the number inside an id.
+        tokio::task::try_id().map(|id| BuildHasherDefault::<DefaultHasher>::new().hash_one(id))
     }
 
     fn tasks(&self) -> usize {

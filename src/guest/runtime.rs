@@ -195,19 +195,19 @@ impl Runtime {
 impl Drop for Runtime {
     fn drop(&mut self) {
         let is_current = self.is_current();
-        // With tokio's thread-locals gone nothing of it can be dropped, and the thread is ending.
-        if !Handle::try_current().is_err_and(|error| error.is_thread_local_destroyed()) {
-            // SAFETY: it is not used again.
-            let Parts { poller, context, runtime, .. } = unsafe { ManuallyDrop::take(&mut self.0) };
-            drop(poller);
-            if is_current {
-                drop(context);
-            } else {
-                let id = runtime.handle().id();
-                mem::forget(LEFT_ENTERED.with(|left| left.replace(Some((id, context)))));
-            }
-            runtime.shutdown_timeout(Duration::ZERO);
+        // SAFETY: it is not used again.
+        let Parts { poller, context, runtime, .. } = unsafe { ManuallyDrop::take(&mut self.0) };
+        drop(poller);
+        if is_current {
+            drop(context);
+        } else if Handle::try_current().is_err_and(|error| error.is_thread_local_destroyed()) {
+            // The thread is ending, and there is no context left to leave.
+            mem::forget(context);
+        } else {
+            let id = runtime.handle().id();
+            mem::forget(LEFT_ENTERED.with(|left| left.replace(Some((id, context)))));
         }
+        runtime.shutdown_timeout(Duration::ZERO);
     }
 }
 

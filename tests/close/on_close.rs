@@ -310,3 +310,16 @@ async fn close_starts_a_body_at_once_and_other_tasks_guards_do_not_wait() {
     other.await.unwrap();
     assert_eq!(log.take()[3..], ["other ends", "closed ends", "slow ends"]);
 }
+
+#[test]
+fn bodies_of_values_dropped_on_other_threads_do_not_wait_for_each_other() {
+    run(async {
+        let (sender, receiver) = tokio::sync::oneshot::channel();
+        let waits = on_close(receiver, async |it| it.await.map_err(io::Error::other));
+        let sends = on_close(sender, async |it| it.send(()).or(Ok(())));
+        let closed = waits.closed();
+        thread::spawn(|| drop(waits)).join().unwrap();
+        thread::spawn(|| drop(sends)).join().unwrap();
+        closed.await
+    });
+}

@@ -151,6 +151,25 @@ fn a_child_serves_on_a_duplicate_of_a_stream_that_is_dropped() {
 }
 
 #[test]
+fn a_deadline_leaves_a_duplicate_its_input() {
+    run(async {
+        let (stream, mut peer) = narrow_connection();
+        let mut duplicate = net::TcpStream::from(stream.as_fd().try_clone_to_owned()?);
+        while duplicate.write(&[0; 4096]).is_ok() {}
+        peer.write_all(b"input")?;
+        assert!(becomes_readable(&duplicate, TIME_LIMIT));
+
+        let group = TaskGroup::new();
+        group.spawn(async { drop(stream) }).await?;
+        assert_fails(group.close().within(ms(20)).await, ErrorKind::TimedOut);
+        let mut input = [0; 5];
+        duplicate.read_exact(&mut input)?;
+        assert_eq!(&input, b"input");
+        Ok(())
+    });
+}
+
+#[test]
 fn a_unix_listeners_file_stays_for_as_long_as_a_duplicate_listens() {
     // Another test's child could hold a duplicate too.
     alone(|| {

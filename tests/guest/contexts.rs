@@ -9,7 +9,7 @@ use phaseloop::{Loop, RunMode, inspect, spawn};
 use rustix::event::{PollFd, PollFlags, poll};
 use tokio::runtime::{Builder, Handle, Runtime};
 
-use crate::common::{TIME_LIMIT, ms};
+use crate::common::{TIME_LIMIT, alone, ms, open_descriptors};
 
 fn runtime() -> Runtime {
     Builder::new_current_thread().enable_all().build().unwrap()
@@ -53,12 +53,17 @@ fn a_loop_can_be_run_and_dropped_inside_a_runtime_that_came_later() {
 #[test]
 fn a_loop_in_a_thread_local_can_outlast_tokios() {
     thread_local!(static LOOP: RefCell<Option<Loop>> = const { RefCell::new(None) });
-    let thread = std::thread::spawn(|| {
-        LOOP.with_borrow_mut(|slot| {
-            slot.insert(Loop::new().unwrap()).block_on(async { tokio::spawn(async {}).await })
-        })
+    alone(|| {
+        let before = open_descriptors();
+        let thread = std::thread::spawn(|| {
+            LOOP.with_borrow_mut(|slot| {
+                slot.insert(Loop::new().unwrap()).block_on(async { tokio::spawn(async {}).await })
+            })
+        });
+        thread.join().unwrap().unwrap();
+        // tokio keeps a pair of sockets for its signals.
+        assert!(open_descriptors() <= before + 2);
     });
-    thread.join().unwrap().unwrap();
 }
 
 #[test]

@@ -161,3 +161,26 @@ async fn inspect_shows_the_time_in_the_guest_apart_from_the_waiting() {
         |it: &inspect::Event| matches!(it.activity, Activity::Guest) && it.duration >= ms(30);
     assert!(trace.events().iter().any(is_the_long_one));
 }
+
+#[phaseloop::test(timeout = "30s")]
+async fn bodies_keep_their_order_within_one_of_tokios_tasks_and_have_none_between_two() {
+    let (sender, receiver) = tokio::sync::oneshot::channel();
+    let waits = phaseloop::on_close(receiver, async |it| it.await.map_err(io::Error::other));
+    let sends = phaseloop::on_close(sender, async |it| it.send(()).or(Ok(())));
+    let closed = waits.closed();
+    tokio::spawn(async { drop(waits) });
+    tokio::spawn(async { drop(sends) });
+    closed.await.unwrap();
+
+    let (log, logged) = std::sync::mpsc::channel();
+    let [slow, quick] = [20, 0].map(|delay| {
+        phaseloop::on_close(log.clone(), async move |log| {
+            sleep(ms(delay)).await;
+            log.send(delay).map_err(io::Error::other)
+        })
+    });
+    let closed = quick.closed();
+    tokio::spawn(async { drop((slow, quick)) });
+    closed.await.unwrap();
+    assert_eq!(logged.try_iter().collect::<Vec<_>>(), [20, 0]);
+}

@@ -187,3 +187,19 @@ async fn poll_complete_gives_the_true_position() {
         file.write_all(b"abc").await.unwrap();
     }
 }
+
+#[test]
+fn lending_the_descriptor_waits_for_the_writes_however_slow_they_are() {
+    with_one_file_thread().run(async {
+        let scratch = Scratch::new();
+        let mut file = File::create(scratch.path("file")).await.unwrap();
+        let hold = hold_the_file_thread();
+        file.write_all(b"first").await.unwrap();
+        std::thread::spawn(move || {
+            std::thread::sleep(ms(1700));
+            drop(hold);
+        });
+        rustix::io::write(&file, b" second").unwrap();
+        assert_eq!(std_fs::read(scratch.path("file")).unwrap(), b"first second");
+    });
+}

@@ -6,6 +6,7 @@ use std::io::Write;
 use std::rc::Rc;
 use std::task::Poll;
 
+use futures_util::stream::{FuturesUnordered, StreamExt};
 use phaseloop::phase::Prepare;
 use phaseloop::time::{Instant, Timer, sleep, sleep_until};
 use phaseloop::{Phase, fs, prelude::*, spawn, turn, yield_now};
@@ -147,4 +148,22 @@ async fn a_wake_from_every_prepare_phase_skips_no_io() {
     });
     use_every_phase().await;
     assert_eq!(wakes.get(), turn());
+}
+
+#[phaseloop::test(start_paused)]
+async fn a_task_can_be_carried_over_after_every_entry_of_a_long_pass() {
+    let deadline = Instant::now() + ms(1);
+    let mut sleeps: FuturesUnordered<_> = (0..70_000).map(|_| sleep_until(deadline)).collect();
+    poll_fn(|cx| {
+        while let Poll::Ready(slept) = sleeps.poll_next_unpin(cx) {
+            if slept.is_none() {
+                return Poll::Ready(());
+            }
+        }
+        if Instant::now() >= deadline {
+            cx.waker().wake_by_ref();
+        }
+        Poll::Pending
+    })
+    .await;
 }

@@ -29,6 +29,28 @@ fn an_urgent_byte_does_not_spin_a_peek() {
 }
 
 #[test]
+fn a_write_of_ones_own_that_waits_for_writable_does_not_spin() {
+    run(async {
+        let (stream, peer) = narrow_connection();
+        let writing = spawn(async move {
+            let mut left = MIB;
+            while left > 0 {
+                stream.writable().await?;
+                let send = || SockRef::from(&stream).send(&vec![0; left]);
+                match stream.try_io(Interest::WRITABLE, send) {
+                    Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                    sent => left -= sent?,
+                }
+            }
+            stream.close().await
+        });
+        assert_no_spin().await;
+        assert_eq!(on_thread(|| read_all(peer)).await.len(), MIB);
+        writing.await?
+    });
+}
+
+#[test]
 fn a_datagram_socket_that_is_shut_down_does_not_spin() {
     run(async {
         let ((ours, _peer), (foreign, _its_peer)) =

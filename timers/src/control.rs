@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use phaseloop_executor::Phase;
-use phaseloop_executor::driver::{Clock, notify_host};
+use phaseloop_executor::driver::{Clock, notify_outer_loop};
 use phaseloop_executor::raw::expect_loop;
 
 use crate::clock::{self, MODE, Mode};
@@ -42,7 +42,7 @@ pub fn resume() {
     assert!(is_paused(), "the clock is not paused, so it cannot be resumed");
     assert!(!clock::is_simulated(), "a simulation's clock cannot be resumed");
     MODE.set(Mode::Ahead(Instant::now().0.saturating_sub(real_now().0)));
-    notify_host();
+    notify_outer_loop();
 }
 
 /// Moves a paused clock on by exactly `duration`, and resumes once the timers which that made due

@@ -10,7 +10,9 @@ use std::cell::RefCell;
 use std::mem;
 use std::rc::Rc;
 
-use phaseloop_executor::driver::{Clock, Wait, loop_local, next_serial, notify_host, remove_from};
+use phaseloop_executor::driver::{
+    Clock, Wait, loop_local, next_serial, notify_outer_loop, remove_from,
+};
 use phaseloop_executor::inspect::RequestInfo;
 use phaseloop_executor::raw::{Request, Site, Waiter};
 use slab::Slab;
@@ -144,7 +146,7 @@ impl Queue {
         (entry.deadline, entry.serial) = (deadline, serial);
         (entry.clock, entry.stage) = (clock, Stage::Waiting);
         self.wheels[clock as usize].insert(Item { deadline: on_wheel(deadline), id: slot as u32 });
-        notify_host();
+        notify_outer_loop();
     }
 
     pub(crate) fn arm_timer(&mut self, timer: Rc<dyn Expiring>, site: Site, at: Instant) -> usize {

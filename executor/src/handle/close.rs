@@ -11,8 +11,9 @@ use super::outcome::Outcome;
 use super::scope::Scope;
 use super::{Abort, Cause, Closed, Closing, Drain, Life, Link, Patience, pending, table};
 use crate::error::panic_to_error;
-use crate::mailbox::notify_host;
-use crate::phase;
+use crate::guest;
+use crate::mailbox::notify_outer_loop;
+use crate::phase::{self, Phase};
 use crate::task::{self, PollMark, Role, Task};
 use crate::waiters::{Waiter, Waiters};
 
@@ -23,12 +24,32 @@ pub(super) enum Entry {
     Waiter(Waiter),
 }
 
-/// One poll of a task, or its cancelling, or what a turn does outside any task.
-type Moment = (u64, Option<(PollMark, bool)>);
+/// Who drops a value. One's drops in one turn are kept in order.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Dropper {
+    Poll(PollMark),
+    /// The cancelling that follows that poll.
+    Cancelling(PollMark),
+    GuestTask(u64),
+    /// The code around the runs, or teardown.
+    OutsideAnyPhase,
+}
+
+impl Dropper {
+    /// `None` for a drop that was sent from another thread, which has no order with any other.
+    fn current() -> Option<Self> {
+        match PollMark::now() {
+            Some(poll) if Task::current()?.is_cancelled() => Some(Self::Cancelling(poll)),
+            Some(poll) => Some(Self::Poll(poll)),
+            None => (guest::get().and_then(|guest| guest.current_task()).map(Self::GuestTask))
+                .or(Phase::current().is_none().then_some(Self::OutsideAnyPhase)),
+        }
+    }
+}
 
 loop_local! {
     static QUEUE: RefCell<Vec<Entry>> = RefCell::new(Vec::new());
-    static LAST_IN_ORDER: RefCell<Option<(Moment, Link)>> = RefCell::new(None);
+    static LAST_IN_ORDER: RefCell<Option<((u64, Dropper), Link)>> = RefCell::new(None);
     static IS_TEARING_DOWN: Cell<bool> = Cell::new(false);
     /// Is given each listed handle as its close finishes.
     pub(crate) static CLOSE_HOOK: Cell<Option<fn(&Link)>> = Cell::new(None);
@@ -36,7 +57,7 @@ loop_local! {
 
 pub(super) fn enqueue(entry: Entry) {
     QUEUE.with_borrow_mut(|queue| queue.push(entry));
-    notify_host();
+    notify_outer_loop();
 }
 
 #[inline]
@@ -147,13 +168,13 @@ impl Link {
     }
 
     fn keep_in_order(&self, drain: Task) {
-        let is_cancelling = Task::current().is_some_and(|task| task.is_cancelled());
-        let now = (phase::turn(), PollMark::now().map(|poll| (poll, is_cancelling)));
+        let Some(dropper) = Dropper::current() else { return };
+        let now = (phase::turn(), dropper);
         if let Some((then, last)) = LAST_IN_ORDER.replace(Some((now, self.clone())))
             && then == now
             && last.life() == Life::Draining
         {
-            drain.hold();
+            drain.unschedule();
             last.extras().close.next_in_order.set(Some(drain));
         }
     }
@@ -225,7 +246,7 @@ impl Unfinished {
 
 impl Drop for Unfinished {
     fn drop(&mut self) {
-        // Only a deadline and teardown cancel a drain, and they speak for themselves.
+        // Only a deadline and teardown cancel a drain, and each reports its own error.
         if let Some(link) = self.0.take()
             && Task::current().is_some_and(|task| task.is_cancelled())
         {

@@ -53,7 +53,7 @@ pub(crate) enum Life {
 
 /// How a handle keeps the loop alive.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Hold {
+enum KeepAlive {
     None,
     WhileWaited,
     Firm,
@@ -150,30 +150,32 @@ impl Link {
 
     #[inline]
     fn change(&self, change: impl FnOnce(&Entry)) {
-        let before = self.hold();
+        let before = self.keep_alive();
         change(&self.0);
-        let after = self.hold();
+        let after = self.keep_alive();
         if before != after && self.0.id.key.is_local() {
-            for (count, hold) in
-                [(&table::HOLDING, Hold::Firm), (&table::WAITED_ON, Hold::WhileWaited)]
-            {
-                count.set(count.get() + usize::from(after == hold) - usize::from(before == hold));
+            for (count, how) in [
+                (&table::KEEPING_ALIVE, KeepAlive::Firm),
+                (&table::WAITED_ON, KeepAlive::WhileWaited),
+            ] {
+                count.set(count.get() + usize::from(after == how) - usize::from(before == how));
             }
         }
     }
 
-    /// A queued handle is the closing queue's to count, since a batch leaves it as its pass starts.
+    /// A queued handle does not count here: `close::any_queued` stands for all of them.
     #[inline]
-    fn hold(&self) -> Hold {
+    fn keep_alive(&self) -> KeepAlive {
         match self.0.active.get() && self.0.referenced.get() {
-            true if self.0.waited_in.get().is_some() => Hold::WhileWaited,
-            false if self.life() != Life::Draining => Hold::None,
-            _ => Hold::Firm,
+            true if self.0.waited_in.get().is_some() => KeepAlive::WhileWaited,
+            false if self.life() != Life::Draining => KeepAlive::None,
+            _ => KeepAlive::Firm,
         }
     }
 
-    pub(crate) fn holds_the_loop(&self) -> bool {
-        self.hold() == Hold::Firm || self.hold() == Hold::WhileWaited && self.is_active()
+    pub(crate) fn keeps_loop_alive(&self) -> bool {
+        self.keep_alive() == KeepAlive::Firm
+            || self.keep_alive() == KeepAlive::WhileWaited && self.is_active()
     }
 
     pub(super) fn gain_owner(&self) {

@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 
 use super::{Life, Link, table};
 use crate::id::{HandleId, next_serial};
-use crate::mailbox::notify_host;
+use crate::mailbox::notify_outer_loop;
 use crate::task;
 use crate::waiters::Waiter;
 use crate::yielding::{Cost, spend};
@@ -52,7 +52,7 @@ pub(super) fn withdraw(link: &Link) {
 }
 
 pub(super) fn clear() {
-    drop(take());
+    drop(QUEUE.take());
 }
 
 impl Link {
@@ -68,7 +68,7 @@ impl Link {
         }
         if self.life() < Life::Queued {
             QUEUE.with_borrow_mut(|queue| queue.insert(ticket, self.clone()));
-            notify_host();
+            notify_outer_loop();
         }
         Deferred { handle: self.id(), ticket }
     }

@@ -16,7 +16,7 @@ type Slot = (Link, Option<Rc<dyn Kind>>);
 loop_local! {
     static TABLE: RefCell<Slab<Slot>> = RefCell::new(Slab::new());
     /// How many handles are active and referenced, or draining.
-    pub(super) static HOLDING: Cell<usize> = Cell::new(0);
+    pub(super) static KEEPING_ALIVE: Cell<usize> = Cell::new(0);
     /// How many more would be, if the tasks that waited on them have not given up.
     pub(super) static WAITED_ON: Cell<usize> = Cell::new(0);
     /// Of those that are listed.
@@ -72,10 +72,10 @@ pub(super) fn kind(id: HandleId) -> Option<Rc<dyn Kind>> {
     look_up(id, |(_, kind)| kind.clone())?
 }
 
-pub(crate) fn any_holds_the_loop() -> bool {
+pub(crate) fn any_keeps_loop_alive() -> bool {
     let any_still_waited_on =
-        || TABLE.with_borrow(|table| table.iter().any(|(_, (link, _))| link.holds_the_loop()));
-    HOLDING.get() > 0 || WAITED_ON.get() > 0 && any_still_waited_on()
+        || TABLE.with_borrow(|table| table.iter().any(|(_, (link, _))| link.keeps_loop_alive()));
+    KEEPING_ALIVE.get() > 0 || WAITED_ON.get() > 0 && any_still_waited_on()
 }
 
 /// Every handle, oldest first.
@@ -88,7 +88,7 @@ pub(crate) fn all() -> Vec<Link> {
 
 pub(super) fn clear() {
     TABLE.take().into_iter().for_each(|slot| contain(|| drop(slot)));
-    HOLDING.set(0);
+    KEEPING_ALIVE.set(0);
     WAITED_ON.set(0);
     OPENED.set(0);
     CLOSED.set(0);

@@ -162,7 +162,7 @@ impl HandleInfo {
             kind: link.name(),
             state,
             referenced: link.is_referenced(),
-            keeps_loop_alive: link.holds_the_loop() || state == HandleState::Closing,
+            keeps_loop_alive: link.keeps_loop_alive() || state == HandleState::Closing,
             site: link.site(),
             details: link.kind()?.details(),
         })

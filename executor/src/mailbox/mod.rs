@@ -22,8 +22,8 @@ pub(crate) struct LoopId(pub(crate) u64);
 
 loop_local! {
     static THIS_LOOP: Cell<LoopId> = Cell::new(LoopId::NONE);
-    static HOST_IS_WAITING: Cell<bool> = Cell::new(false);
-    static HOST: RefCell<Option<Waker>> = RefCell::new(None);
+    static OUTER_LOOP_IS_WAITING: Cell<bool> = Cell::new(false);
+    static OUTER_LOOP: RefCell<Option<Waker>> = RefCell::new(None);
     static MAILBOX: RefCell<Option<Arc<Mailbox>>> = RefCell::new(None);
 }
 
@@ -66,21 +66,21 @@ pub(crate) fn with<R>(use_it: impl FnOnce(&Mailbox) -> R) -> R {
 /// Has `waker` woken, once, when code on this thread gives the loop work. It is that of whichever
 /// other event loop is waiting in this one's place.
 pub fn wake_on_work(waker: Option<&Waker>) {
-    if HOST_IS_WAITING.replace(waker.is_some()) || waker.is_some() {
-        drop(HOST.replace(waker.cloned()));
+    if OUTER_LOOP_IS_WAITING.replace(waker.is_some()) || waker.is_some() {
+        drop(OUTER_LOOP.replace(waker.cloned()));
     }
 }
 
 /// Call this on giving the loop work. See [`wake_on_work`].
 #[inline]
-pub fn notify_host() {
-    if HOST_IS_WAITING.get() {
-        wake_host();
+pub fn notify_outer_loop() {
+    if OUTER_LOOP_IS_WAITING.get() {
+        wake_outer_loop();
     }
 }
 
 #[cold]
-fn wake_host() {
-    HOST_IS_WAITING.set(false);
-    HOST.take().into_iter().for_each(Waker::wake);
+fn wake_outer_loop() {
+    OUTER_LOOP_IS_WAITING.set(false);
+    OUTER_LOOP.take().into_iter().for_each(Waker::wake);
 }

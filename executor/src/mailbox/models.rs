@@ -88,7 +88,7 @@ fn racing_wakes_of_one_task_queue_one_message() {
 }
 
 #[test]
-fn a_call_ends_the_wait_and_holds_the_loop_only_until_it_is_read() {
+fn a_call_ends_the_wait_and_keeps_loop_alive_only_until_it_is_read() {
     loom::model(|| {
         let mut sleeper = Sleeper::new();
         let mailbox = sleeper.mailbox.clone();

@@ -6,7 +6,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use crate::id::{Site, expect_loop};
-use crate::mailbox::notify_host;
+use crate::mailbox::notify_outer_loop;
 use crate::phase::{self, Phase};
 use crate::request::Request;
 use crate::waiters::{PassWait, Waiter};
@@ -39,7 +39,7 @@ pub(crate) fn take(phase: Phase) -> Vec<Waiter> {
 fn push(phase: Phase, waiter: Waiter) {
     WAITERS.with(|waiters| waiters[phase as usize].borrow_mut().push(waiter));
     AWAITED.set(AWAITED.get() | 1 << phase as u8);
-    notify_host();
+    notify_outer_loop();
 }
 
 pub(super) fn clear() {

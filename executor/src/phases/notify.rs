@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::handle::{Cause, Drain, Handle, Kind, Link, Tick, table};
 use crate::id::{HandleId, next_serial};
-use crate::mailbox::{Deliver, Message, notify_host};
+use crate::mailbox::{Deliver, Message, notify_outer_loop};
 use crate::task;
 
 loop_local! {
@@ -70,7 +70,7 @@ impl Shared {
             && SENT.with_borrow_mut(|sent| sent.insert(self.handle.serial, link)).is_none()
         {
             ANY_SENT.set(true);
-            notify_host();
+            notify_outer_loop();
         }
     }
 }

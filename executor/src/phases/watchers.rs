@@ -9,7 +9,7 @@ use std::task::{Context, Poll};
 
 use crate::handle::{Cause, Drain, Handle, Kind, Link, Tick};
 use crate::id::next_serial;
-use crate::mailbox::notify_host;
+use crate::mailbox::notify_outer_loop;
 use crate::phase::Phase;
 use crate::task;
 
@@ -59,7 +59,7 @@ impl Watcher {
             self.started.set(Some(start));
             self.link.set_active(true);
             with_started(self.phase, |started| started.insert(start, self.link.clone()));
-            notify_host();
+            notify_outer_loop();
         }
     }
 

@@ -221,7 +221,7 @@ impl Chunk {
         }
     }
 
-    /// Likewise.
+    /// None of its blocks may be in use.
     fn free_memory(&mut self) {
         if let Some(memory) = std::mem::take(self).memory {
             // SAFETY: it was allocated with this layout, and nothing points into it.

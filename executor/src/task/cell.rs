@@ -5,7 +5,7 @@
 //!
 //! - A [`Task`] is a counted pointer, like `Rc`. It is not `Send`, and wakers hold ids, so only the
 //!   loop's thread ever touches a block. The block is freed with the last pointer.
-//! - Every block that the arena has handed out starts with a `Prefix`, which is not `LISTED` once the
+//! - Every block that the arena has handed out starts with a `Prefix`, which is not `IN_TABLE` once the
 //!   block has been freed.
 //! - `contents` says what the payload holds, and only this module changes it. It is `Busy` while a
 //!   user's code has the future, which makes every re-entrant operation on the payload do nothing.
@@ -23,7 +23,7 @@ use std::ptr::NonNull;
 use std::task::{Context, Poll};
 
 use super::arena::{self, ALIGN, LARGEST_BLOCK};
-use super::header::{Header, LISTED};
+use super::header::{Header, IN_TABLE};
 use crate::error::{Panic, contain};
 use crate::id::Site;
 
@@ -177,22 +177,22 @@ impl Task {
 
     /// The task in this slot, if it is in the loop's table and `is_wanted` says so.
     #[inline(always)]
-    pub(super) fn listed_at(
+    pub(super) fn in_table_at(
         slot: usize,
         is_wanted: impl FnOnce(&Header<Private>) -> bool,
     ) -> Option<Self> {
-        // It is only looked at, unless it is listed and so in use.
+        // It is only looked at, unless it is in the table and so in use.
         let task = ManuallyDrop::new(Self(arena::block_at(slot)?.cast()));
-        (task.has(LISTED) && is_wanted(&task)).then(|| Self::clone(&task))
+        (task.has(IN_TABLE) && is_wanted(&task)).then(|| Self::clone(&task))
     }
 
     /// The table's own pointer to the task in this slot.
     ///
     /// # Safety
     ///
-    /// The task is listed, and stays so for as long as the result is used.
+    /// The task is in the table, and stays so for as long as the result is used.
     #[inline]
-    pub(super) unsafe fn borrow_listed(slot: usize) -> ManuallyDrop<Self> {
+    pub(super) unsafe fn borrow_from_table(slot: usize) -> ManuallyDrop<Self> {
         // SAFETY: the table's pointer keeps the slot in use.
         ManuallyDrop::new(Self(unsafe { arena::block_in_use(slot) }.cast()))
     }
@@ -254,17 +254,17 @@ impl Task {
         })
     }
 
-    /// Gives the loop's table a pointer, which stays counted until [`unlist`](Self::unlist).
+    /// Gives the loop's table a pointer, which stays counted until [`leave_table`](Self::leave_table).
     #[inline]
-    pub(super) fn list(&self) {
-        if !self.replace_flag(LISTED, true) {
+    pub(super) fn enter_table(&self) {
+        if !self.replace_flag(IN_TABLE, true) {
             mem::forget(self.clone());
         }
     }
 
     #[inline]
-    pub(super) fn unlist(&self) {
-        if self.replace_flag(LISTED, false) {
+    pub(super) fn leave_table(&self) {
+        if self.replace_flag(IN_TABLE, false) {
             self.private.pointers.update(|count| count - 1);
         }
     }
@@ -278,7 +278,7 @@ impl Task {
     pub(super) unsafe fn free_if_spent(&self) -> bool {
         let is_spent = self.private.pointers.get() == 1 && self.is_done() && self.holds_nothing();
         if is_spent {
-            self.replace_flag(LISTED, false);
+            self.replace_flag(IN_TABLE, false);
             // SAFETY: that was the last pointer, and nothing in the block owns anything.
             unsafe { arena::free(self.slot) };
         }
@@ -327,7 +327,7 @@ impl Deref for Task {
 impl Clone for Task {
     #[inline]
     fn clone(&self) -> Self {
-        // Only the loop holds these, a few for each task.
+        // Only the loop holds these, and the queues' sweeps keep them far below the limit.
         let more = self.private.pointers.get().checked_add(1);
         self.private.pointers.set(more.unwrap_or_else(|| std::process::abort()));
         Self(self.0)

@@ -47,7 +47,7 @@ pub(crate) trait Withdraw: Send + Sync {
 }
 
 /// It is in the loop's table, where ids lead to it.
-pub(super) const LISTED: u8 = 1;
+pub(super) const IN_TABLE: u8 = 1;
 /// It keeps the loop alive until it is done.
 pub(super) const REFERENCED: u8 = 2;
 /// A `JoinHandle` exists, so the slot and the result must stay.

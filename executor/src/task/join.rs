@@ -65,9 +65,9 @@ impl<T> Join<T> {
 
     #[inline]
     pub(crate) fn poll(&mut self, cx: &Context<'_>) -> Poll<Result<T, JoinError>> {
-        // SAFETY: by the invariants, it is listed for as long as `self` exists.
+        // SAFETY: by the invariants, it is in the table for as long as `self` exists.
         let task =
-            unsafe { Task::borrow_listed(self.key().slot().map_err(JoinError::unreachable)?) };
+            unsafe { Task::borrow_from_table(self.key().slot().map_err(JoinError::unreachable)?) };
         if task.is_done() {
             // SAFETY: by the invariants above, this task's output is a `T`.
             let output = unsafe { task.take_output() };
@@ -90,24 +90,25 @@ fn set_joiner(task: &Task, waker: &Waker) {
 impl Task {
     /// The task that last waited for this one's end.
     pub(crate) fn joining_task(&self) -> Option<TaskId> {
-        let direct = Self::listed_at(self.joiner.get() as usize, |_| true).map(|task| task.id());
+        let direct = Self::in_table_at(self.joiner.get() as usize, |_| true).map(|task| task.id());
         direct.or_else(|| self.extras.get()?.joining_task.get()).filter(|_| self.is_joinable())
     }
 }
 
 #[inline]
 fn task_at(slot: usize) -> Task {
-    Task::listed_at(slot, |_| true).expect("a task keeps its slot for its handle")
+    Task::in_table_at(slot, |_| true).expect("a task keeps its slot for its handle")
 }
 
 impl<T> Drop for Join<T> {
     #[inline]
     fn drop(&mut self) {
-        // With an abort in the mail, this is no loop's key.
+        // `ABORT_IS_IN_THE_MAIL` makes `is_local` false, which skips the fast path.
         let key = Key(*self.0.get_mut());
-        // SAFETY: by the invariants, it has been listed until now.
-        if !(key.is_local() && unsafe { Task::borrow_listed(key.slot_anywhere()).free_if_spent() })
-        {
+        // SAFETY: by the invariants, it has been in the table until now.
+        let free_if_spent =
+            || unsafe { Task::borrow_from_table(key.slot_anywhere()).free_if_spent() };
+        if !(key.is_local() && free_if_spent()) {
             detach(self.key(), key != self.key());
         }
     }

@@ -6,6 +6,8 @@ use super::Task;
 
 /// It keeps this much room when it empties. What a burst took beyond that is given back.
 const KEPT_CAPACITY: usize = 1 << 14;
+/// A move can give a task one more place in the same queue, and each is a pointer that is counted.
+const MOVES_BETWEEN_SWEEPS: u32 = 1 << 10;
 
 /// The places that have been popped are used again only once it is empty, or has been moved.
 pub(super) struct Queue {
@@ -13,11 +15,12 @@ pub(super) struct Queue {
     pub(super) flag: u8,
     tasks: Vec<Option<Task>>,
     next: usize,
+    moves: u32,
 }
 
 impl Queue {
     pub(super) const fn new(flag: u8) -> Self {
-        Self { flag, tasks: Vec::new(), next: 0 }
+        Self { flag, tasks: Vec::new(), next: 0, moves: 0 }
     }
 
     #[inline(always)]
@@ -60,5 +63,18 @@ impl Queue {
             }
         }
         self.rewind();
+        other.moves = (other.moves + 1) % MOVES_BETWEEN_SWEEPS;
+        if other.moves == 0 {
+            other.sweep();
+        }
+    }
+
+    /// Leaves only the first place of each task that is still queued.
+    #[cold]
+    fn sweep(&mut self) {
+        self.tasks
+            .retain(|place| place.as_ref().is_some_and(|it| it.replace_flag(self.flag, false)));
+        self.tasks.iter().flatten().for_each(|task| _ = task.replace_flag(self.flag, true));
+        self.next = 0;
     }
 }

@@ -15,7 +15,7 @@ use super::queue::Queue;
 use super::{Role, Task, TaskId, arena};
 use crate::error::{LoopErrorKind, Reporter, contain, panic_to_error};
 use crate::id::HandleId;
-use crate::mailbox::notify_host;
+use crate::mailbox::notify_outer_loop;
 use crate::{flush, guest, phase};
 
 /// How many polls a chain gets, beyond one for each task that was ready when it began.
@@ -123,7 +123,7 @@ pub(crate) fn set_poll_hook(hook: Option<PollHook>) {
 /// Every task, oldest first.
 pub(crate) fn all() -> Vec<Task> {
     let mut tasks: Vec<_> =
-        arena::slots().into_iter().filter_map(|slot| Task::listed_at(slot, |_| true)).collect();
+        arena::slots().into_iter().filter_map(|slot| Task::in_table_at(slot, |_| true)).collect();
     tasks.sort_by_key(|task| task.serial);
     tasks
 }
@@ -131,7 +131,7 @@ pub(crate) fn all() -> Vec<Task> {
 pub(crate) fn clear() {
     drop((QUEUE.replace(Queue::new(QUEUES[0])), CARRIED.replace(Queue::new(QUEUES[1]))));
     for task in all() {
-        task.unlist();
+        task.leave_table();
         // Teardown gave up on it, so its destructors would only spawn again.
         if !task.is_done() {
             std::mem::forget(task);
@@ -150,11 +150,11 @@ impl Task {
 
     #[inline]
     pub(crate) fn find(id: TaskId) -> Option<Self> {
-        Self::listed_at(id.slot(), |task| id.is_of(task.serial))
+        Self::in_table_at(id.slot(), |task| id.is_of(task.serial))
     }
 
     pub(super) fn find_exactly(id: HandleId) -> Option<Self> {
-        Self::listed_at(id.key.slot().ok()?, |task| task.serial == id.serial)
+        Self::in_table_at(id.key.slot().ok()?, |task| task.serial == id.serial)
     }
 
     pub(crate) fn current() -> Option<Self> {
@@ -163,13 +163,13 @@ impl Task {
 
     // ---- Becoming ready ----
 
-    /// Lists a new task, and queues its first poll.
+    /// Enters a new task in the table, and queues its first poll.
     #[inline(always)]
     pub(crate) fn start(self, role: Role) {
         if role != Role::Spawned {
             self.extras().role.set(role);
         }
-        self.list();
+        self.enter_table();
         self.set_referenced(!matches!(role, Role::Drain | Role::Internal));
         #[cfg(feature = "sim")]
         self.inherit_boot();
@@ -177,14 +177,14 @@ impl Task {
     }
 
     /// Takes back the first poll, until [`schedule`](Self::schedule).
-    pub(crate) fn hold(&self) {
+    pub(crate) fn unschedule(&self) {
         self.replace_flag(QUEUED, false);
     }
 
     #[inline(always)]
     pub(super) fn wake_at(slot: usize, is_meant: impl FnOnce(u64) -> bool) {
         if let Some(task) =
-            Self::listed_at(slot, |task| !task.has(ready_flag()) && is_meant(task.serial))
+            Self::in_table_at(slot, |task| !task.has(ready_flag()) && is_meant(task.serial))
         {
             phase::count_wake();
             task.enqueue();
@@ -200,7 +200,7 @@ impl Task {
     #[inline(always)]
     fn enqueue(self) {
         QUEUE.borrow_mut().push(self);
-        notify_host();
+        notify_outer_loop();
     }
 
     #[inline]
@@ -315,7 +315,7 @@ impl Task {
         if self.has_output() || self.has_extras() {
             self.discard_result();
         }
-        self.unlist();
+        self.leave_table();
     }
 
     /// Drops an output, or reports a panic, that nobody will take.

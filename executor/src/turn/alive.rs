@@ -44,8 +44,8 @@ pub(super) fn has_work_at_hand() -> bool {
 pub fn is_alive() -> bool {
     has_loop()
         && (task::referenced_count() > drained::waiting_tasks()
-            || table::any_holds_the_loop()
-            || request::any_holds_the_loop()
+            || table::any_keeps_loop_alive()
+            || request::any_keeps_loop_alive()
             || pending::any()
             || close::any_queued()
             || io().queued_bytes().1 > 0

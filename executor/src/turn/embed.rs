@@ -1,4 +1,4 @@
-//! Between runs, inside another event loop: the *host*.
+//! Between runs, inside another event loop.
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};
@@ -8,7 +8,7 @@ use crate::driver::{Wait, io, timers};
 use crate::mailbox::{self, Mailbox};
 use crate::{guest, task};
 
-/// A guest has no descriptor to tell the host of its sockets and timers, so they are looked at this often.
+/// A guest has no descriptor to tell the outer loop of its sockets and timers, so they are looked at this often.
 const GUEST_INTERVAL: Duration = Duration::from_millis(5);
 
 loop_local! {
@@ -24,7 +24,7 @@ pub(super) fn return_to_host() {
     if is_embedded() {
         mailbox::wake_on_work(Some(&mailbox::with(Mailbox::notifier)));
         if !mailbox::with(Mailbox::fall_asleep) || has_work_at_hand() {
-            mailbox::notify_host();
+            mailbox::notify_outer_loop();
         }
         remind_of_guest();
     }
@@ -36,9 +36,9 @@ fn remind_of_guest() {
     }
 }
 
-/// How long a host may wait before the next run. `None` is for ever.
+/// How long an outer loop may wait before the next run. `None` is for ever.
 pub(crate) fn next_timeout() -> Option<Duration> {
-    // The host may have spawned on the guest since the last run.
+    // The outer loop may have spawned on the guest since the last run.
     remind_of_guest();
     match if has_work_at_hand() || has_mail() { Wait::No } else { timers().next_deadline() } {
         Wait::No => Some(Duration::ZERO),

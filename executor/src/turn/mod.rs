@@ -60,9 +60,9 @@ pub(crate) fn run(mode: RunMode) -> bool {
     } else if mode == RunMode::Default && !STOP_REQUESTED.get() {
         timers_pass();
     }
-    // A host that is told of an event must be able to clear it, even on a dead loop.
-    let is_for_a_host = mode == RunMode::NoWait && embed::is_embedded();
-    while (alive || is_for_a_host) && !STOP_REQUESTED.get() {
+    // An outer loop that is told of an event must be able to clear it, even on a dead loop.
+    let is_for_an_outer_loop = mode == RunMode::NoWait && embed::is_embedded();
+    while (alive || is_for_an_outer_loop) && !STOP_REQUESTED.get() {
         timed(Span::Turn, || turn(mode));
         TURN_HOOK.get().inspect(|hook| hook());
         alive = is_alive_after_draining();
@@ -244,7 +244,7 @@ pub fn stop() {
     expect_loop();
     STOP_REQUESTED.set(true);
     if guest::is_running() {
-        mailbox::notify_host();
+        mailbox::notify_outer_loop();
     }
 }
 
@@ -283,7 +283,7 @@ impl Drop for Running {
     }
 }
 
-/// From now on, tells a host when the loop gains work between runs.
+/// From now on, tells an outer loop when the loop gains work between runs.
 pub(crate) fn embed() {
     if !embed::IS_EMBEDDED.replace(true) && !is_running() {
         embed::return_to_host();

@@ -38,7 +38,7 @@ pub(super) fn wait(may_wait: bool) -> bool {
         || if has_work_at_hand() || !is_alive() { Wait::No } else { timers().next_deadline() };
     let (guest, mut limit) = (guest::get(), if may_wait { timeout() } else { Wait::No });
     if limit == Wait::No {
-        guest.inspect(|guest| tick(&**guest));
+        guest.inspect(|guest| run_once(&**guest));
         return look();
     }
     let [before, after] = PARK_HOOKS.with_borrow(Clone::clone);
@@ -63,9 +63,9 @@ fn wait_for_work(mut timeout: Wait, guest: Option<&dyn Guest>) -> bool {
     }
     // A guest hears only of events that are new, so there must be none to start with.
     if let Some(guest) =
-        guest.filter(|it| (io().is_watching() || it.has_heard_the_loop()) && io().wait(Wait::No))
+        guest.filter(|it| (io().is_watching() || it.saw_poller_readable()) && io().wait(Wait::No))
     {
-        tick(guest);
+        run_once(guest);
         return true;
     }
     while timeout != Wait::No {
@@ -92,7 +92,7 @@ fn look() -> bool {
 fn spin(timeout: Wait, guest: Option<&dyn Guest>) -> Option<bool> {
     let mut has_events = false;
     let mut has_come = || {
-        guest.inspect(|guest| tick(*guest));
+        guest.inspect(|guest| run_once(*guest));
         has_events = look();
         let is_due = matches!(timeout, Wait::Until(at) if at <= Instant::now());
         has_events || is_due || has_mail() || guest.is_some_and(has_ended_the_wait)
@@ -143,12 +143,12 @@ fn sleep_in(guest: &dyn Guest, timeout: Wait) -> bool {
         mailbox::wake_on_work(None);
         waited.is_some()
     };
-    (!has_waited || guest.has_heard_the_loop() || is_simulated()) && io().wait(Wait::No)
+    (!has_waited || guest.saw_poller_readable() || is_simulated()) && io().wait(Wait::No)
 }
 
-fn tick(guest: &dyn Guest) {
+fn run_once(guest: &dyn Guest) {
     run(guest, || {
-        guest.tick(guest.tasks() > 0 || yielding::any_released());
+        guest.run_once(guest.tasks() > 0 || yielding::any_released());
         None
     });
 }

@@ -15,7 +15,7 @@ use rustix::io::Errno;
 use tokio::io::ReadBuf;
 
 use super::Barrier;
-use super::backlog::FileId;
+use super::outstanding::FileId;
 use crate::reactor::uses_linux_calls;
 use crate::sys;
 
@@ -155,7 +155,7 @@ pub(super) fn read_whole(path: &Path) -> Option<Vec<u8>> {
 
 /// Whether all of `range`, which is not empty, is in the page cache. The kernel says only from 6.5 on,
 /// and only to those who own the file or may write to it.
-pub(super) fn holds(file: BorrowedFd<'_>, range: Range<u64>) -> bool {
+pub(super) fn is_resident(file: BorrowedFd<'_>, range: Range<u64>) -> bool {
     let page = rustix::param::page_size() as u64;
     let pages = range.end.div_ceil(page) - range.start / page;
     sys::cached_pages(file, range).is_ok_and(|cached| cached >= pages)

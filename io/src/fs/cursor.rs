@@ -84,7 +84,7 @@ impl File {
     fn poll_written(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let file = self.handle.get()?;
         ready!(poll_slot(&mut self.cursor.flushing, cx))?;
-        if file.inode.queue.unwritten() > 0 {
+        if file.owner.queue.unwritten() > 0 {
             self.cursor.flushing = Some(file.submit(Effect::None, "File::flush", |_| Ok(()))?);
             ready!(poll_slot(&mut self.cursor.flushing, cx))?;
         }
@@ -113,10 +113,10 @@ impl AsyncRead for File {
         let (file, wanted) = (this.handle.get()?, buf.remaining().min(this.cursor.limit));
         // What a dropped read brought is out of date after a seek or a change.
         if this.cursor.held_seek().is_some()
-            || this.cursor.changes_before_read != file.inode.changes.get()
+            || this.cursor.changes_before_read != file.owner.changes.get()
         {
             ready!(this.poll_settle_cursor(cx))?;
-            this.cursor.changes_before_read = file.inode.changes.get();
+            this.cursor.changes_before_read = file.owner.changes.get();
         }
         let cursor = &mut this.cursor;
         if wanted > 0 && cursor.unread.is_empty() && cursor.reading.is_none() {
@@ -219,7 +219,7 @@ impl AsyncSeek for File {
         if this.cursor.seeking.is_none() {
             // What has no position must not fail every `seek`, which starts with this call.
             let position = |mut file: &std::fs::File| Ok(file.stream_position().unwrap_or(0));
-            if file.inode.queue.is_idle() {
+            if file.owner.queue.is_idle() {
                 return spend(cx, Cost::Check).map(|()| position(&this.std));
             }
             this.cursor.seeking =

@@ -14,9 +14,9 @@ use phaseloop_executor::raw::{Handle, Site, handle_methods};
 use rustix::io::retry_on_intr;
 use tokio::io::ReadBuf;
 
-use super::backlog::FileId;
 use super::cursor::Cursor;
 use super::open_file::{Effect, OpenFile};
+use super::outstanding::FileId;
 use super::queue::{Queue, Target};
 use super::{OpenOptions, cached};
 use crate::reactor::pay_for_a_syscall;
@@ -26,15 +26,15 @@ use crate::sys;
 /// thread pool, but for reads that the kernel has cached.
 ///
 /// A write is accepted at once, up to 2 MiB ahead of the disk, and whole writes are merged. Whatever
-/// this loop does later with files, blocking jobs or processes comes after them, as does an exit.
-/// `flush` waits for them. If one fails, so does every later write, flush, sync and close.
+/// this loop does later with files, blocking jobs or processes comes after them, as does an exit,
+/// except that a write which is stuck for a second holds up only work on its own file. `flush` waits
+/// for them. If one fails, so does every later write, flush, sync and close.
 ///
 /// Dropping an idle file closes it at once.
 ///
 /// # Cancelling
 ///
-/// A read that is dropped loses nothing, and a write that is dropped has accepted nothing. Any other
-/// operation that changes the file still happens, once it has been polled.
+/// A read that is dropped loses nothing, and a write that is dropped has accepted nothing.
 pub struct File {
     /// Ahead of the handle, so that a drop lets go of it before the close wants it to itself.
     pub(super) std: Arc<fs::File>,
@@ -45,18 +45,30 @@ pub struct File {
 
 impl File {
     /// Opens a file for reading.
+    ///
+    /// # Cancelling
+    ///
+    /// Dropping the future abandons it.
     #[track_caller]
     pub fn open(path: impl AsRef<Path>) -> impl Future<Output = io::Result<Self>> {
         Self::options().read(true).open(path)
     }
 
     /// Opens a file for writing, creating or emptying it.
+    ///
+    /// # Cancelling
+    ///
+    /// Once it has been polled, it runs to its end.
     #[track_caller]
     pub fn create(path: impl AsRef<Path>) -> impl Future<Output = io::Result<Self>> {
         Self::options().write(true).create(true).truncate(true).open(path)
     }
 
     /// Creates a file for reading and writing, and fails if it exists.
+    ///
+    /// # Cancelling
+    ///
+    /// Once it has been polled, it runs to its end.
     #[track_caller]
     pub fn create_new(path: impl AsRef<Path>) -> impl Future<Output = io::Result<Self>> {
         Self::options().read(true).write(true).create_new(true).open(path)
@@ -89,7 +101,7 @@ impl File {
         let std = Arc::new(file);
         let handle =
             Handle::open("File", site, |link| OpenFile::new(link, std.clone(), id, path, is_local));
-        let queue = handle.local().inode.queue.clone();
+        let queue = handle.local().owner.queue.clone();
         Self { std, queue, cursor: Cursor::new(), handle }
     }
 
@@ -99,6 +111,10 @@ impl File {
     /// # Panics
     ///
     /// On another thread, after the loop has gone, or if the pool cannot start a thread.
+    ///
+    /// # Cancelling
+    ///
+    /// Dropping the future drops the file.
     pub async fn into_std(mut self) -> fs::File {
         let settled = async {
             self.settle_cursor().await?;
@@ -138,6 +154,10 @@ impl File {
     }
 
     /// A second handle to the same open file, with which it shares its position.
+    ///
+    /// # Cancelling
+    ///
+    /// Dropping the future abandons it.
     #[track_caller]
     pub fn try_clone(&self) -> impl Future<Output = io::Result<Self>> {
         let site = Location::caller();
@@ -151,6 +171,10 @@ impl File {
     }
 
     /// What is known of it, once the earlier writes are done.
+    ///
+    /// # Cancelling
+    ///
+    /// Dropping the future abandons it.
     pub async fn metadata(&self) -> io::Result<fs::Metadata> {
         pay_for_a_syscall().await;
         if self.handle.get().is_ok_and(|file| file.is_local && file.is_at_rest()) {
@@ -160,37 +184,65 @@ impl File {
     }
 
     /// Changes its permissions.
+    ///
+    /// # Cancelling
+    ///
+    /// Once it has been polled, it runs to its end.
     pub async fn set_permissions(&self, permissions: fs::Permissions) -> io::Result<()> {
         let set = |it: &Target| it.file.set_permissions(permissions);
         self.call(Effect::Change, "File::set_permissions", set).await
     }
 
     /// Changes its timestamps.
+    ///
+    /// # Cancelling
+    ///
+    /// Once it has been polled, it runs to its end.
     pub async fn set_times(&self, times: fs::FileTimes) -> io::Result<()> {
         self.call(Effect::Change, "File::set_times", move |it| it.file.set_times(times)).await
     }
 
     /// Changes the time at which it was last modified.
+    ///
+    /// # Cancelling
+    ///
+    /// Once it has been polled, it runs to its end.
     pub async fn set_modified(&self, time: SystemTime) -> io::Result<()> {
         self.set_times(fs::FileTimes::new().set_modified(time)).await
     }
 
     /// Shortens it, or lengthens it with zeroes. The position stays where it is.
+    ///
+    /// # Cancelling
+    ///
+    /// Once it has been polled, it runs to its end.
     pub async fn set_len(&self, len: u64) -> io::Result<()> {
         self.after_writes(Effect::Change, "File::set_len", move |it| it.file.set_len(len)).await
     }
 
     /// Waits until its contents and metadata are on the disk.
+    ///
+    /// # Cancelling
+    ///
+    /// Once it has been polled, it runs to its end.
     pub async fn sync_all(&self) -> io::Result<()> {
         self.after_writes(Effect::Sync, "File::sync_all", |it| it.file.sync_all()).await
     }
 
     /// Waits until its contents are on the disk.
+    ///
+    /// # Cancelling
+    ///
+    /// Once it has been polled, it runs to its end.
     pub async fn sync_data(&self) -> io::Result<()> {
         self.after_writes(Effect::Sync, "File::sync_data", |it| it.file.sync_data()).await
     }
 
     /// Reads at `offset`, leaving the position alone.
+    ///
+    /// # Cancelling
+    ///
+    /// Dropping the future abandons it.
     pub async fn read_at(&self, buf: &mut [u8], offset: u64) -> io::Result<usize> {
         pay_for_a_syscall().await;
         let mut buf = ReadBuf::new(buf);
@@ -202,6 +254,10 @@ impl File {
     }
 
     /// [`read_at`](Self::read_at), until `buf` is full.
+    ///
+    /// # Cancelling
+    ///
+    /// Dropping the future abandons it.
     pub async fn read_exact_at(&self, mut buf: &mut [u8], mut offset: u64) -> io::Result<()> {
         while !buf.is_empty() {
             match self.read_at(buf, offset).await? {
@@ -213,11 +269,19 @@ impl File {
     }
 
     /// Writes all of `bytes` at `offset`, leaving the position alone, and gives their length.
+    ///
+    /// # Cancelling
+    ///
+    /// Once it has been polled, it runs to its end.
     pub async fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {
         self.write_all_at(bytes, offset).await.map(|()| bytes.len())
     }
 
     /// Writes all of `bytes` at `offset`, leaving the position alone.
+    ///
+    /// # Cancelling
+    ///
+    /// Once it has been polled, it runs to its end.
     pub async fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
         let bytes = bytes.to_owned();
         let write = move |it: &Target| it.failure.attempt(|| it.file.write_all_at(&bytes, offset));
@@ -262,7 +326,7 @@ impl File {
     }
 
     pub(crate) fn is_cached(&self, range: Range<u64>) -> io::Result<bool> {
-        Ok(self.handle.get()?.is_at_rest() && cached::holds(self.descriptor(), range))
+        Ok(self.handle.get()?.is_at_rest() && cached::is_resident(self.descriptor(), range))
     }
 
     /// Unlike `as_fd`, this waits for nothing.
@@ -329,7 +393,7 @@ impl FromRawFd for File {
 /// first to wait without blocking.
 impl AsFd for File {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        if let (Some(id), Some(barrier)) = (self.queue.id, self.queue.backlog.barrier()) {
+        if let (Some(id), Some(barrier)) = (self.queue.id, self.queue.outstanding.barrier()) {
             barrier.wait_for_file(id);
         }
         self.std.as_fd()

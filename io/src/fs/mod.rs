@@ -8,7 +8,6 @@
 //! An operation that changes something runs to its end even if its future is dropped, and teardown
 //! waits for it. If it fails, the error hook is told. One that only looks is abandoned.
 
-mod backlog;
 #[cfg_attr(not(target_os = "linux"), path = "uncached.rs")]
 mod cached;
 mod cursor;
@@ -17,6 +16,7 @@ mod file;
 mod functions;
 mod open_file;
 mod open_options;
+mod outstanding;
 mod poll;
 mod pool;
 mod queue;
@@ -24,11 +24,11 @@ mod read_dir;
 
 pub use std::fs::{FileTimes, FileType, Metadata, Permissions};
 
-pub(crate) use backlog::{Barrier, finish_at_exit};
 pub use events::{FsEvent, FsEventKind, FsEvents};
 pub use file::File;
 pub use functions::*;
 pub use open_options::{DirBuilder, OpenOptions};
+pub(crate) use outstanding::{Barrier, finish_at_exit};
 pub use poll::{Change, FsPoll};
 pub use read_dir::{DirEntry, ReadDir, read_dir};
 
@@ -38,7 +38,7 @@ use std::task::{Context, Poll, ready};
 
 /// Forgets the loop that has ended.
 pub(crate) fn clear() {
-    backlog::clear();
+    outstanding::clear();
     queue::clear();
     #[cfg(target_os = "linux")]
     events::clear();

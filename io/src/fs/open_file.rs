@@ -15,17 +15,17 @@ use phaseloop_executor::raw::{Cause, Drain, Job, JobClass, Kind, Link, Patience,
 use rustix::fs::OFlags;
 use tokio::io::ReadBuf;
 
-use super::backlog::FileId;
 use super::cached::{self, Served};
+use super::outstanding::FileId;
 use super::pool::Outcome;
-use super::queue::{Failure, Inode, Target};
+use super::queue::{Failure, QueueOwner, Target};
 use crate::eviction::making_room;
 use crate::reactor::{Direction, Foreign, Interest, Source};
 use crate::sys;
 
 pub(super) struct OpenFile {
     pub(super) link: Link,
-    pub(super) inode: Rc<Inode>,
+    pub(super) owner: Rc<QueueOwner>,
     /// Until the close.
     file: RefCell<Option<Arc<fs::File>>>,
     failure: Failure,
@@ -73,8 +73,8 @@ impl OpenFile {
         is_local: bool,
     ) -> Self {
         let (failure, flags, input, has_changed, always_waits) = Default::default();
-        let (inode, file) = (Inode::of(id), Some(file).into());
-        Self { link, inode, file, failure, path, flags, input, has_changed, is_local, always_waits }
+        let (owner, file) = (QueueOwner::of(id), Some(file).into());
+        Self { link, owner, file, failure, path, flags, input, has_changed, is_local, always_waits }
     }
 
     pub(super) fn target(&self) -> io::Result<Target> {
@@ -93,7 +93,7 @@ impl OpenFile {
 
     /// Whether it is a regular file on which an operation made right now would overtake none.
     pub(super) fn is_at_rest(&self) -> bool {
-        self.inode.queue.id.is_some() && self.link.is_open() && self.inode.queue.is_idle()
+        self.owner.queue.id.is_some() && self.link.is_open() && self.owner.queue.is_idle()
     }
 
     /// Reads what the cache has, at `offset` or at the position. True if that was all there is to do.
@@ -160,7 +160,7 @@ impl OpenFile {
         if effect != Effect::None {
             job.run_even_if_dropped();
         }
-        self.inode.call(self.link.site(), effect == Effect::Change, work);
+        self.owner.call(self.link.site(), effect == Effect::Change, work);
         Reply(job)
     }
 
@@ -169,13 +169,13 @@ impl OpenFile {
         self.has_changed.set(true);
         // An appended record is never split.
         let limit = (!self.flags()?.contains(OFlags::APPEND)).then_some(limit);
-        Ok(self.inode.write(self.link.site(), &self.target()?, slices, limit))
+        Ok(self.owner.write(self.link.site(), &self.target()?, slices, limit))
     }
 
     /// Ready when a read would not block.
     pub(super) fn poll_input(&self, cx: &Context<'_>) -> Poll<io::Result<()>> {
         let is_refused_anyway = |flags: OFlags| flags.intersects(OFlags::NONBLOCK | OFlags::WRONLY);
-        if self.inode.queue.id.is_some() || is_refused_anyway(self.flags()?) {
+        if self.owner.queue.id.is_some() || is_refused_anyway(self.flags()?) {
             return Poll::Ready(Ok(()));
         }
         let (number, known) = (self.target()?.file.as_raw_fd(), self.input.take());
@@ -235,7 +235,7 @@ impl Kind for OpenFile {
 
     fn details(&self) -> String {
         let path = self.path.as_ref().map_or("from std".into(), |path| path.to_string_lossy());
-        match self.inode.queue.unwritten() {
+        match self.owner.queue.unwritten() {
             0 => path.into_owned(),
             queued => format!("{path}, {queued} bytes queued"),
         }

@@ -8,7 +8,7 @@ use std::{fs, io};
 use phaseloop_executor::raw::JobClass;
 use rustix::fs::OFlags;
 
-use super::backlog::FileId;
+use super::outstanding::FileId;
 use super::pool::on_pool;
 use super::{File, cached};
 use crate::reactor::pay_for_a_syscall;

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use phaseloop_executor::LoopErrorKind;
 use phaseloop_executor::raw::{Job, JobClass, Reporter, Site};
 
-use super::backlog::{Backlog, Barrier, Subject, Ticket};
+use super::outstanding::{Barrier, Outstanding, Subject, Ticket};
 use crate::eviction::made_room_after;
 
 /// Runs `work` on `paths`, after the changes that were left to finish before it, and again if it
@@ -23,7 +23,7 @@ pub(super) async fn on_pool<T: Send + 'static, const N: usize>(
         let (barrier, is_change) = (Barrier::now(), class == JobClass::Change);
         let reporter = is_change.then(|| Reporter::new(LoopErrorKind::Request, kind, site));
         let if_dropped = paths.last().filter(|_| is_change).map(|path| TicketIfDropped {
-            backlog: Backlog::of_this_loop(),
+            outstanding: Outstanding::of_this_loop(),
             path: path.clone(),
             ticket: Arc::default(),
         });
@@ -45,7 +45,7 @@ pub(super) async fn on_pool<T: Send + 'static, const N: usize>(
 
 /// Once nobody waits for a change, later work must.
 struct TicketIfDropped {
-    backlog: Arc<Backlog>,
+    outstanding: Arc<Outstanding>,
     path: PathBuf,
     /// Shared with the job until that has run.
     ticket: Arc<OnceLock<Ticket>>,
@@ -55,7 +55,7 @@ impl Drop for TicketIfDropped {
     fn drop(&mut self) {
         if Arc::strong_count(&self.ticket) > 1 {
             let subject = Subject::Path(std::mem::take(&mut self.path));
-            self.ticket.get_or_init(|| self.backlog.ticket(subject));
+            self.ticket.get_or_init(|| self.outstanding.ticket(subject));
         }
     }
 }

@@ -14,7 +14,7 @@ use std::{fs, mem};
 
 use phaseloop_executor::raw::{Job, JobClass, Site, Work, copy_error};
 
-use super::backlog::{Backlog, FileId, Subject, Ticket};
+use super::outstanding::{FileId, Outstanding, Subject, Ticket};
 
 /// With this many bytes or operations waiting, writes wait.
 const HIGH_WATER: usize = 2 << 20;
@@ -46,7 +46,7 @@ impl Failure {
 }
 
 /// The loop's side of a queue.
-pub(super) struct Inode {
+pub(super) struct QueueOwner {
     pub(super) queue: Arc<Queue>,
     /// The last job to have worked through the queue. It keeps the loop alive while it does.
     runner: Cell<Option<Job<()>>>,
@@ -55,7 +55,7 @@ pub(super) struct Inode {
 }
 
 thread_local! {
-    static OPEN: ManuallyDrop<RefCell<BTreeMap<FileId, Weak<Inode>>>> =
+    static OPEN: ManuallyDrop<RefCell<BTreeMap<FileId, Weak<QueueOwner>>>> =
         const { ManuallyDrop::new(RefCell::new(BTreeMap::new())) };
 }
 
@@ -66,7 +66,7 @@ pub(super) fn clear() {
 pub(super) struct Queue {
     /// `None` for a FIFO, a device and the like.
     pub(super) id: Option<FileId>,
-    pub(super) backlog: Arc<Backlog>,
+    pub(super) outstanding: Arc<Outstanding>,
     state: Mutex<State>,
 }
 
@@ -86,13 +86,14 @@ enum Operation {
     Call(Work),
 }
 
-impl Inode {
+impl QueueOwner {
     pub(super) fn of(id: Option<FileId>) -> Rc<Self> {
         if let Some(open) = id.and_then(|id| OPEN.with(|open| open.borrow().get(&id)?.upgrade())) {
             return open;
         }
-        let backlog = id.map_or_else(Backlog::of_special_files, |_| Backlog::of_this_loop());
-        let queue = Arc::new(Queue { id, backlog, state: Mutex::default() });
+        let outstanding =
+            id.map_or_else(Outstanding::of_special_files, |_| Outstanding::of_this_loop());
+        let queue = Arc::new(Queue { id, outstanding, state: Mutex::default() });
         let inode = Rc::new(Self { queue, runner: Cell::new(None), changes: Cell::new(0) });
         id.inspect(|id| _ = OPEN.with(|open| open.borrow_mut().insert(*id, Rc::downgrade(&inode))));
         inode
@@ -156,7 +157,7 @@ impl Inode {
     }
 }
 
-impl Drop for Inode {
+impl Drop for QueueOwner {
     /// A deadline can end a close early, but it need not cost the writes.
     fn drop(&mut self) {
         self.runner.take().into_iter().for_each(Job::detach);
@@ -170,7 +171,7 @@ impl Queue {
     }
 
     fn ticket(&self) -> Ticket {
-        self.backlog.ticket(Subject::File(self.id))
+        self.outstanding.ticket(Subject::File(self.id))
     }
 
     pub(super) fn unwritten(&self) -> usize {

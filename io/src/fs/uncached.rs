@@ -6,7 +6,7 @@ use std::path::Path;
 
 use tokio::io::ReadBuf;
 
-use super::backlog::FileId;
+use super::outstanding::FileId;
 
 #[derive(PartialEq, Eq)]
 #[allow(dead_code)]
@@ -42,6 +42,6 @@ pub(super) fn read_whole(_: &Path) -> Option<Vec<u8>> {
     None
 }
 
-pub(super) fn holds(_: BorrowedFd<'_>, _: std::ops::Range<u64>) -> bool {
+pub(super) fn is_resident(_: BorrowedFd<'_>, _: std::ops::Range<u64>) -> bool {
     false
 }

@@ -78,7 +78,7 @@ pub(super) fn borrow<'a, S>(
     (ReadHalf { input, stream, whole: PhantomData }, WriteHalf { stream, whole: PhantomData })
 }
 
-/// An owned half and a borrowed one have the same methods.
+/// The methods of a reading half, owned or borrowed.
 macro_rules! reading {
     ($($half:ty),*) => {$(
         impl<S> $half {
@@ -129,7 +129,7 @@ macro_rules! reading {
     )*};
 }
 
-/// Likewise.
+/// The methods of a writing half, owned or borrowed.
 macro_rules! writing {
     ($($half:ty),*) => {$(
         impl<S> $half {
@@ -192,7 +192,7 @@ macro_rules! writing {
     )*};
 }
 
-/// Likewise.
+/// The methods that both halves have.
 macro_rules! either {
     ($($half:ty),*) => {$(
         impl<S> $half {

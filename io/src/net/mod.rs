@@ -16,6 +16,7 @@ mod halves;
 mod listener;
 #[cfg(target_os = "linux")]
 mod mmsg;
+mod send_file;
 mod server;
 mod socket_file;
 mod tcp_listener;

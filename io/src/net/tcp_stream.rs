@@ -56,6 +56,8 @@ impl TcpStream {
     }
 
     /// Takes over a connection, makes it non-blocking and turns `TCP_NODELAY` on.
+    ///
+    /// Its close ends the connection. If a duplicate is to go on, end with [`into_std`](Self::into_std).
     #[track_caller]
     pub fn from_std(stream: std::net::TcpStream) -> io::Result<Self> {
         stream.set_nodelay(true)?;
@@ -291,7 +293,7 @@ impl TcpStream {
 
 handle_methods! {
     /// Closes the socket, once that cannot destroy what has been written. Input is discarded meanwhile.
-    /// It gives up after 60 s without progress. The result is the stream's first error, if it had one.
+    /// It gives up at the loop's stall limit. The result is the stream's first error, if it had one.
     ///
     /// A stream that is dropped by a panic or a deadline resets its peer instead of ending.
     impl TcpStream => stream.handle, close: |mut this| this.stream.close()
@@ -319,5 +321,6 @@ impl Whole for TcpStream {
 }
 
 impl_as_fd!([] TcpStream => stream);
+// `AsyncRead`'s `poll_read` is `Input::poll_read`, and `AsyncWrite`'s `poll_write` is `Stream::poll_write`.
 impl_read!([] TcpStream => stream);
 impl_write!([] TcpStream => stream);

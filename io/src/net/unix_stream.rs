@@ -287,8 +287,8 @@ impl UnixStream {
 }
 
 handle_methods! {
-    /// Closes the socket, once the kernel has what has been written. It gives up after 60 s without
-    /// progress. The result is the stream's first error, if it had one.
+    /// Closes the socket, once the kernel has what has been written. It gives up at the loop's stall
+    /// limit. The result is the stream's first error, if it had one.
     impl UnixStream => stream.handle, close: |mut this| this.stream.close()
 }
 
@@ -314,6 +314,7 @@ impl Whole for UnixStream {
 }
 
 impl_as_fd!([] UnixStream => stream);
+// `AsyncRead`'s `poll_read` is `Input::poll_read`, and `AsyncWrite`'s `poll_write` is `Stream::poll_write`.
 impl_read!([] UnixStream => stream);
 impl_write!([] UnixStream => stream);
 

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
 
-use phaseloop_executor::driver::{loop_local, notify_host};
+use phaseloop_executor::driver::{loop_local, notify_outer_loop};
 use phaseloop_executor::simulation::with_rng;
 
 use crate::reactor::{Ready, Source, Watch};
@@ -32,7 +32,7 @@ impl Registration {
     pub(super) fn notify(self: &Rc<Self>) {
         if !self.watch.get().interest.is_empty() && !self.is_listed.replace(true) {
             MAYBE_READY.with_borrow_mut(|listed| listed.push(self.clone()));
-            notify_host();
+            notify_outer_loop();
         }
     }
 

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use phaseloop_executor::driver::{loop_local, notify_host};
+use phaseloop_executor::driver::{loop_local, notify_outer_loop};
 use phaseloop_timers::simulation::set_next_event;
 use phaseloop_timers::{Instant, next_deadline, pause_at};
 
@@ -27,7 +27,7 @@ pub(super) fn at(time: Instant, action: Action) {
         then.len() == 1
     });
     is_new.then(tell_the_clock);
-    notify_host();
+    notify_outer_loop();
 }
 
 pub(super) fn run_due() {

@@ -21,18 +21,20 @@ use crate::reactor::Direction;
 /// A peer that never stops sending gets this many reads a turn.
 const DISCARDS_AT_ONCE: usize = 16;
 
-/// What has befallen a stream's owner, as far as its close needs to know.
+/// What has happened to a stream's owner, as far as its close needs to know.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Fate {
+pub(super) struct CloseFlags {
     /// It was dropped by a panic or a deadline, before its end was asked for.
     failed: bool,
     out_of_time: bool,
     close_has_begun: bool,
+    /// The input is a duplicate's, however the close ends.
+    shares_input: bool,
 }
 
-impl Fate {
+impl CloseFlags {
     pub(super) const FAILED: Self =
-        Self { failed: true, out_of_time: false, close_has_begun: false };
+        Self { failed: true, out_of_time: false, close_has_begun: false, shares_input: false };
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,20 +54,21 @@ pub(super) enum Plan {
 
 impl Kind for Stream {
     fn close(self: Rc<Self>, cause: Cause) -> Drain {
-        let fate = self.fate.replace(Fate { close_has_begun: true, ..self.fate.get() });
+        self.flags.update(|flags| CloseFlags { close_has_begun: true, ..flags });
         self.socket.source.wake_all();
         self.rights.close().unwrap_or_else(|error| self.link.fail(error));
         self.send_everything();
+        let plan = self.plan(cause);
+        self.flags.update(|flags| CloseFlags { shares_input: plan == Plan::Share, ..flags });
         if self.take_linger() == Some(Duration::ZERO) {
             self.destroy(true);
-        } else if fate.out_of_time {
+        } else if self.flags.get().out_of_time {
             self.give_up();
         }
-        let plan = self.plan(cause);
         if !self.socket.source.is_closed() && self.needs_a_fin(plan, cause) {
             self.begin_end();
         }
-        if plan == Plan::Linger || plan != Plan::Share && !self.can_finish(plan) {
+        if plan == Plan::Linger || !self.can_finish(plan) {
             self.discard_input();
         }
         if self.can_finish(plan) {
@@ -78,8 +81,8 @@ impl Kind for Stream {
     }
 
     fn abort(&self) -> Abort {
-        let fate = self.fate.replace(Fate { out_of_time: true, ..self.fate.get() });
-        if fate.close_has_begun {
+        self.flags.update(|flags| CloseFlags { out_of_time: true, ..flags });
+        if self.flags.get().close_has_begun {
             self.give_up();
         }
         Abort::CancelTasks
@@ -108,16 +111,17 @@ impl Stream {
             let others_may_have_written = was_lent || self.origin == Origin::Adopted;
             self.output.sent.get() == 0
                 && self.queued() == 0
-                && !(others_may_have_written && self.backlog().is_some_and(|bytes| bytes > 0))
+                && !(others_may_have_written
+                    && self.unacknowledged().is_some_and(|bytes| bytes > 0))
         };
         let is_a_download = self.origin == Origin::Connected && self.has_read_since_write.get();
-        if self.fate.get().failed {
+        if self.flags.get().failed {
             Plan::Reset
         } else if is_unwritten() {
             Plan::Plain
         } else if was_lent && cause == Cause::Dropped && self.is_write_side_open() {
             Plan::Share
-        } else if is_a_download && (self.saw_eof.get() || self.backlog().is_some()) {
+        } else if is_a_download && (self.saw_eof.get() || self.unacknowledged().is_some()) {
             Plan::Abandon
         } else {
             // Also where the kernel cannot say what is acknowledged, and only the peer's end can.
@@ -146,7 +150,7 @@ impl Stream {
         // With no more input to come, close(2) leaves the kernel to deliver the rest.
         let is_safe = self.protocol == Protocol::Unix || self.saw_eof.get() && plan != Plan::Reset;
         let may_still_send = plan == Plan::Linger && self.has_unread.get();
-        self.queued() == 0 && (is_safe || !may_still_send && self.backlog() == Some(0))
+        self.queued() == 0 && (is_safe || !may_still_send && self.unacknowledged() == Some(0))
     }
 
     pub(super) fn finish(&self, plan: Plan) -> io::Result<()> {
@@ -158,7 +162,7 @@ impl Stream {
         }
         // Input that we took and nobody read counts as it would in the kernel.
         let refuses_input = self.has_unread.get()
-            && (plan == Plan::Plain || plan == Plan::Abandon && self.backlog() == Some(0));
+            && (plan == Plan::Plain || plan == Plan::Abandon && self.unacknowledged() == Some(0));
         let reset = plan == Plan::Reset || refuses_input;
         if reset || self.socket.source.is_closed() {
             self.abandon_output();
@@ -187,7 +191,7 @@ impl Stream {
             self.link.fail(io::ErrorKind::TimedOut.into());
             self.link.error_was_seen();
         }
-        self.destroy(self.fate.get().failed);
+        self.destroy(self.flags.get().failed);
     }
 
     /// Closes the descriptor now. The peer is reset if that loses anything, so that it cannot take a
@@ -214,9 +218,13 @@ impl Stream {
         closed.unwrap_or_else(|error| self.fail(error));
     }
 
+    pub(super) fn discards_input(&self) -> bool {
+        !self.saw_eof.get() && !self.flags.get().shares_input
+    }
+
     /// Reads and drops a bounded amount of input. True if there was any.
     pub(super) fn discard_input(&self) -> bool {
-        if self.saw_eof.get() || self.socket.source.is_closed() {
+        if !self.discards_input() || self.socket.source.is_closed() {
             return false;
         }
         let mut sink = [MaybeUninit::uninit(); 32 << 10];
@@ -229,7 +237,7 @@ impl Stream {
                 }
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return reads > 0,
                 // A peer that has had everything may leave as abruptly as it likes.
-                Err(error) if self.backlog() != Some(0) => self.fail(error),
+                Err(error) if self.unacknowledged() != Some(0) => self.fail(error),
                 Ok(0) | Err(_) => {}
             }
             self.saw_eof.set(true);
@@ -239,7 +247,7 @@ impl Stream {
     }
 
     /// What the peer has yet to take, not counting our FIN, if the kernel can say.
-    pub(super) fn backlog(&self) -> Option<usize> {
+    pub(super) fn unacknowledged(&self) -> Option<usize> {
         let fin = cfg!(target_os = "linux") && self.protocol == Protocol::Tcp && self.has_ended();
         Some(self.socket.bytes_in_send_queue().ok()?.saturating_sub(fin.into()) + self.queued())
     }
@@ -249,10 +257,10 @@ impl Evict for Stream {
     fn evict(&self) -> bool {
         let is_open = !self.socket.source.is_closed();
         if is_open {
-            if self.backlog() != Some(0) {
+            if self.unacknowledged() != Some(0) {
                 self.fail(aborted("descriptors ran short before the peer had acknowledged all"));
             }
-            self.destroy(self.fate.get().failed);
+            self.destroy(self.flags.get().failed);
         }
         is_open
     }

@@ -9,7 +9,7 @@ use phaseloop_executor::Closing;
 use phaseloop_executor::raw::{Cost, Handle, Site, is_failing, spend};
 use tokio::io::ReadBuf;
 
-use super::close::Fate;
+use super::close::CloseFlags;
 use super::{Ending, Origin, Protocol, Stream};
 use crate::input::Input;
 use crate::reactor::{Interest, Loan, Ready};
@@ -36,7 +36,7 @@ impl StreamHandle {
                 failure: Default::default(),
                 output: Default::default(),
                 rights: Default::default(),
-                fate: Cell::default(),
+                flags: Cell::default(),
                 saw_eof: Cell::new(false),
                 has_unread: Cell::new(false),
                 has_read_since_write: Cell::new(false),
@@ -84,7 +84,7 @@ impl StreamHandle {
     ) -> Poll<io::Result<Ready>> {
         let stream = self.handle.get()?;
         let needs_no_kernel = input.is_some_and(|it| it.len() > 0) || !stream.link.is_open();
-        let ready = Ready::new(needs_no_kernel, stream.has_room()) & interest.answers();
+        let ready = Ready::new(needs_no_kernel, stream.is_writable()) & interest.answers();
         let source = &stream.socket.source;
         if ready.is_empty() {
             // Room in the kernel goes to the queue first, which wakes us if it leaves any.
@@ -116,12 +116,16 @@ impl StreamHandle {
         if interest.is_readable() {
             input.require_empty()?;
         }
-        if interest.is_writable() && stream.queued() > 0 {
-            return Err(io::ErrorKind::WouldBlock.into());
-        }
-        let result = stream.socket.source.try_custom_io(interest, operation);
-        if result.is_ok() && interest.is_writable() {
-            stream.note_custom_write();
+        let result = match interest.is_writable() && stream.queued() > 0 {
+            true => Err(io::ErrorKind::WouldBlock.into()),
+            false => stream.socket.source.try_custom_io(interest, operation),
+        };
+        match result.as_ref().map_err(io::Error::kind) {
+            Ok(_) if interest.is_writable() => stream.note_custom_write(),
+            Err(io::ErrorKind::WouldBlock) if interest.is_writable() => {
+                stream.note_custom_refusal()
+            }
+            _ => {}
         }
         result
     }
@@ -189,7 +193,7 @@ impl Drop for StreamHandle {
             self.loan.end();
             self.handle.on_loop(|stream| {
                 if stream.is_write_side_open() && stream.link.is_open() {
-                    stream.fate.set(Fate::FAILED);
+                    stream.flags.set(CloseFlags::FAILED);
                     stream.link.close();
                 }
             });

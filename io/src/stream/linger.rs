@@ -61,7 +61,7 @@ pub(super) struct Lingering {
     /// Until when the peer may just be reading what it has taken.
     may_be_reading_until: Instant,
     /// What the peer had yet to take, when last looked at.
-    backlog: u64,
+    unacknowledged: u64,
     candidate: Candidate,
 }
 
@@ -74,7 +74,7 @@ impl Lingering {
             last_input: stream.has_unread.get().then_some(now),
             last_progress: now,
             may_be_reading_until: now,
-            backlog: written.max(stream.backlog().unwrap_or(0) as u64),
+            unacknowledged: written.max(stream.unacknowledged().unwrap_or(0) as u64),
             candidate: Candidate::default(),
             stream,
         }
@@ -83,7 +83,7 @@ impl Lingering {
     pub(super) async fn run(mut self) -> io::Result<()> {
         while let Some(pause) = self.next_pause() {
             self.sleep(pause).await;
-            if self.plan != Plan::Share && self.stream.discard_input() {
+            if self.stream.discard_input() {
                 self.last_input = Some(real_now());
             }
         }
@@ -96,15 +96,16 @@ impl Lingering {
         if stream.can_finish(self.plan) || self.finds_connection_over() {
             return None;
         }
-        let (backlog, unsent) = (stream.backlog(), stream.queued());
-        let has_grown = self.note_backlog(backlog.unwrap_or(unsent) as u64, now, limits.stall);
-        let give_up_at = match (backlog, self.last_input) {
+        let (unacknowledged, unsent) = (stream.unacknowledged(), stream.queued());
+        let has_grown =
+            self.note_unacknowledged(unacknowledged.unwrap_or(unsent) as u64, now, limits.stall);
+        let give_up_at = match (unacknowledged, self.last_input) {
             // A duplicate is writing, so our close will not be the last.
             _ if has_grown && unsent == 0 => now,
             (Some(0), input) => {
                 (input? + limits.linger_quiet).min(self.began + limits.linger_total)
             }
-            // Or the peer would wait all of the stall limit for the rest of its reply.
+            // The kernel cannot say what is acknowledged, so the reset comes after a short pause.
             (None, _) if self.plan == Plan::Reset => self.last_progress + limits.linger_quiet,
             // Giving up costs nothing: the kernel goes on sending.
             (_, None) if unsent == 0 && self.plan != Plan::Reset => {
@@ -119,7 +120,7 @@ impl Lingering {
                     format!("the peer took nothing for {stall:?}, with {unsent} bytes unsent");
                 stream.fail(io::Error::new(io::ErrorKind::TimedOut, why));
                 stream.destroy(true);
-            } else if backlog > Some(0)
+            } else if unacknowledged > Some(0)
                 && (self.last_input.is_some() || stream.socket.is_peer_silent())
             {
                 // The kernel goes on trying, but more input or a lasting partition will defeat it.
@@ -130,15 +131,22 @@ impl Lingering {
             return None;
         }
         if unsent == 0 {
-            self.candidate.offer(Rc::<Stream>::downgrade(&stream), backlog.unwrap_or(usize::MAX));
+            self.candidate
+                .offer(Rc::<Stream>::downgrade(&stream), unacknowledged.unwrap_or(usize::MAX));
         }
         let next_look = ((now - self.last_progress) / 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-        Some((give_up_at - now).min(if backlog == Some(0) { Duration::MAX } else { next_look }))
+        Some((give_up_at - now).min(if unacknowledged == Some(0) {
+            Duration::MAX
+        } else {
+            next_look
+        }))
     }
 
     /// Where we do not read, only the socket's state can say so.
     fn finds_connection_over(&self) -> bool {
-        let state = (!self.reads()).then(|| self.stream.socket.source.ready_now().ok()).flatten();
+        let state = (!self.stream.discards_input())
+            .then(|| self.stream.socket.source.ready_now().ok())
+            .flatten();
         if state.is_some_and(|state| state.is_error()) {
             self.stream.fail(io::ErrorKind::ConnectionReset.into());
         }
@@ -146,28 +154,24 @@ impl Lingering {
             || self.stream.has_failed()
     }
 
-    fn reads(&self) -> bool {
-        self.plan != Plan::Share && !self.stream.saw_eof.get()
-    }
-
     /// True if it has grown.
-    fn note_backlog(&mut self, backlog: u64, now: Instant, limit: Duration) -> bool {
-        let before = mem::replace(&mut self.backlog, backlog);
-        if backlog < before {
-            let limits = (before - backlog) as f64 / BYTES_FOR_ONE_LIMIT as f64;
+    fn note_unacknowledged(&mut self, unacknowledged: u64, now: Instant, limit: Duration) -> bool {
+        let before = mem::replace(&mut self.unacknowledged, unacknowledged);
+        if unacknowledged < before {
+            let limits = (before - unacknowledged) as f64 / BYTES_FOR_ONE_LIMIT as f64;
             let most = limit.saturating_mul(MOST_LIMITS);
             let earned = Duration::try_from_secs_f64(limit.as_secs_f64() * limits).unwrap_or(most);
             self.may_be_reading_until =
                 (self.may_be_reading_until.max(now) + earned).min(now + most);
             self.last_progress = now;
         }
-        backlog > before
+        unacknowledged > before
     }
 
     /// Waits for input, for the queue to move, or for `pause`.
     async fn sleep(&self, pause: Duration) {
         let (mut pause, mut has_waited) = (pin!(real_sleep(pause)), false);
-        let wanted = Interest::new(self.reads(), self.stream.queued() > 0);
+        let wanted = Interest::new(self.stream.discards_input(), self.stream.queued() > 0);
         poll_fn(|cx| {
             if mem::replace(&mut has_waited, true) {
                 return Poll::Ready(());

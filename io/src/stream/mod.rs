@@ -9,7 +9,6 @@ mod handle;
 mod linger;
 mod read;
 mod rights;
-mod send_file;
 mod write;
 
 use std::cell::{Cell, RefCell};
@@ -34,7 +33,7 @@ pub(crate) struct Stream {
     failure: RefCell<Option<io::Error>>,
     output: write::Output,
     rights: rights::Rights,
-    fate: Cell<close::Fate>,
+    flags: Cell<close::CloseFlags>,
     saw_eof: Cell<bool>,
     /// Whether input has been taken from the kernel, and then not consumed.
     has_unread: Cell<bool>,

@@ -57,6 +57,8 @@ pub(super) struct Output {
     nodelay: Cell<Option<bool>>,
     is_held: Cell<bool>,
     is_flush_due: Cell<bool>,
+    /// A user's own call has found the kernel full, and room in the queue is no use to it.
+    awaits_the_kernel: Cell<bool>,
 }
 
 #[derive(Default)]
@@ -99,7 +101,7 @@ impl Stream {
     }
 
     /// Writes by a call that the queue cannot stand in for, once the queue has gone.
-    pub(super) fn poll_send_with(
+    pub(crate) fn poll_send_with(
         self: &Rc<Self>,
         cx: &Context<'_>,
         send: impl Fn(&Socket) -> io::Result<usize>,
@@ -114,7 +116,7 @@ impl Stream {
         match sent {
             // Counted as part of a burst, so that the next header is held for its file.
             Ok(1..) => {
-                self.is_in_a_burst();
+                self.count_write();
                 self.note_custom_write();
             }
             // Any other error is about what was to be sent, and not about the connection.
@@ -142,8 +144,14 @@ impl Stream {
     }
 
     /// Whether [`try_write`](Self::try_write) would accept a message.
-    pub(super) fn has_room(&self) -> bool {
+    fn has_room(&self) -> bool {
         self.queued() < HIGH_WATER
+    }
+
+    pub(super) fn is_writable(&self) -> bool {
+        let is_full = !self.socket.source.may_be_ready(Direction::Write) && !self.has_failed();
+        self.output.awaits_the_kernel.update(|awaits| awaits && is_full);
+        self.has_room() && !self.output.awaits_the_kernel.get()
     }
 
     #[inline]
@@ -203,7 +211,7 @@ impl Stream {
     #[inline]
     fn send(self: &Rc<Self>, more: &[IoSlice<'_>], may_hold: bool) -> usize {
         let more = &more[more.iter().take_while(|slice| slice.is_empty()).count()..];
-        let hold = may_hold && self.is_in_a_burst();
+        let hold = may_hold && self.count_write();
         let queue = self.output.queue.borrow();
         let send = |slices: &[IoSlice<'_>]| {
             self.socket.source.try_io(Direction::Write, || self.socket.send(slices, hold))
@@ -242,9 +250,13 @@ impl Stream {
         self.has_read_since_write.set(false);
     }
 
+    pub(super) fn note_custom_refusal(&self) {
+        self.output.awaits_the_kernel.set(true);
+    }
+
     /// Counts a write, and says whether the kernel should hold it.
     #[inline]
-    fn is_in_a_burst(&self) -> bool {
+    fn count_write(&self) -> bool {
         CAN_HOLD
             && self.protocol == Protocol::Tcp
             && !self.output.unbatched.get()

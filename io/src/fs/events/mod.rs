@@ -31,7 +31,7 @@ pub use event::{FsEvent, FsEventKind};
 #[cfg(target_os = "linux")]
 pub(super) use shared::clear;
 
-use super::backlog::Barrier;
+use super::outstanding::Barrier;
 use super::pool::on_pool;
 use crate::reactor::{closed_error, pay_for_a_syscall};
 use event::Skip;

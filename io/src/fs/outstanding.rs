@@ -35,7 +35,7 @@ pub(super) enum Subject {
 }
 
 #[derive(Default)]
-pub(super) struct Backlog {
+pub(super) struct Outstanding {
     state: Mutex<State>,
     progress: Condvar,
 }
@@ -49,23 +49,23 @@ struct State {
 }
 
 thread_local! {
-    static THIS_LOOPS: ManuallyDrop<RefCell<Option<Arc<Backlog>>>> =
+    static THIS_LOOPS: ManuallyDrop<RefCell<Option<Arc<Outstanding>>>> =
         const { ManuallyDrop::new(RefCell::new(None)) };
 }
-static EVERY_LOOPS: Mutex<Vec<Weak<Backlog>>> = Mutex::new(Vec::new());
+static EVERY_LOOPS: Mutex<Vec<Weak<Outstanding>>> = Mutex::new(Vec::new());
 /// A write to a FIFO or a device may be waiting for later work, so only an exit waits for these.
-static OF_SPECIAL_FILES: LazyLock<Arc<Backlog>> = LazyLock::new(Arc::default);
+static OF_SPECIAL_FILES: LazyLock<Arc<Outstanding>> = LazyLock::new(Arc::default);
 
-impl Backlog {
+impl Outstanding {
     pub(super) fn of_this_loop() -> Arc<Self> {
         let register = || {
-            let backlog = Arc::default();
+            let outstanding = Arc::default();
             let mut all = EVERY_LOOPS.lock().unwrap_or_else(PoisonError::into_inner);
-            all.retain(|backlog| backlog.strong_count() > 0);
-            all.push(Arc::downgrade(&backlog));
-            backlog
+            all.retain(|outstanding| outstanding.strong_count() > 0);
+            all.push(Arc::downgrade(&outstanding));
+            outstanding
         };
-        THIS_LOOPS.with(|backlog| backlog.borrow_mut().get_or_insert_with(register).clone())
+        THIS_LOOPS.with(|outstanding| outstanding.borrow_mut().get_or_insert_with(register).clone())
     }
 
     pub(super) fn of_special_files() -> Arc<Self> {
@@ -92,20 +92,20 @@ impl Backlog {
 }
 
 pub(super) fn clear() {
-    THIS_LOOPS.with(|backlog| backlog.take());
+    THIS_LOOPS.with(|outstanding| outstanding.take());
 }
 
 /// Waits for every loop's changes.
 pub(crate) fn finish_at_exit() {
     let all = EVERY_LOOPS.lock().unwrap_or_else(PoisonError::into_inner).clone();
-    for barrier in all.iter().filter_map(|backlog| backlog.upgrade()?.barrier()) {
+    for barrier in all.iter().filter_map(|outstanding| outstanding.upgrade()?.barrier()) {
         barrier.wait_for(0, Duration::MAX, |subject| matches!(subject, Subject::File(_)));
         barrier.wait();
     }
     OF_SPECIAL_FILES.barrier().inspect(|barrier| _ = barrier.wait_for(0, EXIT_LIMIT, |_| true));
 }
 
-pub(super) struct Ticket(Arc<Backlog>, u64);
+pub(super) struct Ticket(Arc<Outstanding>, u64);
 
 impl Drop for Ticket {
     fn drop(&mut self) {
@@ -118,12 +118,12 @@ impl Drop for Ticket {
 }
 
 /// The changes that were unfinished at one moment. Its methods block.
-pub(crate) struct Barrier(Arc<Backlog>, u64);
+pub(crate) struct Barrier(Arc<Outstanding>, u64);
 
 impl Barrier {
     /// `None` if this loop has no such changes.
     pub(crate) fn now() -> Option<Self> {
-        THIS_LOOPS.with(|backlog| backlog.borrow().as_ref()?.barrier())
+        THIS_LOOPS.with(|outstanding| outstanding.borrow().as_ref()?.barrier())
     }
 
     /// Waits for all that are not stuck.
@@ -144,10 +144,9 @@ impl Barrier {
         }
     }
 
-    /// Waits for those to one file, unless they are stuck.
+    /// Waits for those to one file, however long they take.
     pub(super) fn wait_for_file(&self, id: FileId) {
-        let stuck_below = self.0.lock().stuck_below;
-        self.wait_for(stuck_below, STUCK_AFTER, |subject| *subject == Subject::File(Some(id)));
+        self.wait_for(0, Duration::MAX, |subject| *subject == Subject::File(Some(id)));
     }
 
     /// False if none of the chosen tickets, from `first` on, was given up within `limit`.

@@ -7,12 +7,12 @@ use std::task::{Context, Poll, ready};
 
 use phaseloop_executor::raw::spend_on_bytes;
 
-use super::StreamHandle;
 use crate::buffer::COPY_POOL;
 use crate::fs::File;
 use crate::reactor::pay_for_a_syscall;
 use crate::signal::is_sigpipe_ignored;
 use crate::socket::Socket;
+use crate::stream::StreamHandle;
 
 /// How much of the file is found to be cached at a time.
 const PIECE: u64 = 2 << 20;
