@@ -19,7 +19,14 @@ type Borrowed<'a> = Pin<&'a mut (dyn Future<Output = ()> + Send + 'a)>;
 pub(crate) struct Lent {
     /// A pointer, since the future may be gone before this struct's own drop has returned.
     future: *mut Borrowed<'static>,
-    _handed_back: mpsc::Sender<()>,
+    hand_back: mpsc::Sender<()>,
+}
+
+impl Drop for Lent {
+    fn drop(&mut self) {
+        // A message orders the last poll before what the receiver does next. A mere hang-up does not.
+        self.hand_back.send(()).ok();
+    }
 }
 
 // SAFETY: it stands for an exclusive borrow of a future that is `Send`.
@@ -39,9 +46,9 @@ impl Future for Lent {
 pub(crate) fn run<F: Future<Output: Send> + Send>(future: F, lend: impl FnOnce(Lent)) -> F::Output {
     let (answer, output) = mpsc::channel();
     let mut future: Borrowed<'_> = pin!(async move { drop(answer.send(future.await)) });
-    let (sender, handed_back) = mpsc::channel();
-    contain(|| lend(Lent { future: (&raw mut future).cast(), _handed_back: sender }));
-    handed_back.recv().expect_err("nothing is sent");
+    let (hand_back, handed_back) = mpsc::channel();
+    contain(|| lend(Lent { future: (&raw mut future).cast(), hand_back }));
+    handed_back.recv().expect("its drop sends");
 
     let waker = Waker::from(Arc::new(Unpark(thread::current())));
     loop {

@@ -154,6 +154,7 @@ fn a_child_serves_on_a_duplicate_of_a_stream_that_is_dropped() {
 fn a_deadline_leaves_a_duplicate_its_input() {
     run(async {
         let (stream, mut peer) = narrow_connection();
+        stream.try_write(b"reply")?;
         let mut duplicate = net::TcpStream::from(stream.as_fd().try_clone_to_owned()?);
         while duplicate.write(&[0; 4096]).is_ok() {}
         peer.write_all(b"input")?;

@@ -16,7 +16,10 @@ use crate::common::{rerun, until};
 use crate::support::*;
 
 fn settings(terminal: &File) -> String {
-    format!("{:?}", termios::tcgetattr(terminal).unwrap())
+    let mut settings = termios::tcgetattr(terminal).unwrap();
+    // rustix on libc spells the input speed out here, where 0 had said "as the output's".
+    settings.control_modes -= termios::ControlModes::from_bits_retain(libc::CIBAUD);
+    format!("{settings:?}")
 }
 
 fn raw(terminal: impl std::os::fd::AsFd) -> Tty {
