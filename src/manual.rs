@@ -1,5 +1,5 @@
-//! Makes a doctest of every snippet in the manual. `docs/from-tokio.md` needs other people's crates,
-//! so `tests/ecosystem` has that one.
+//! Makes a doctest of every snippet in the manual. Two pages need other people's crates:
+//! `tests/ecosystem` has the recipes, and `tests/hosted` the way in from tokio.
 
 macro_rules! pages {
     ($($name:ident = $path:literal,)*) => {$(
@@ -15,6 +15,12 @@ pages! {
     handles = "docs/handles.md",
     new_handles = "docs/new-handles.md",
     phases = "docs/phases.md",
+    sockets = "docs/sockets.md",
     testing = "docs/testing.md",
     misuse = "tests/model/misuse.md",
+}
+
+#[cfg(feature = "sim")]
+pages! {
+    simulation = "docs/simulation.md",
 }

@@ -66,15 +66,28 @@ impl Test {
     /// If the test fails.
     #[track_caller]
     pub fn run<F: Future>(self, test: F) -> F::Output {
+        let site = std::panic::Location::caller();
         #[cfg(feature = "sim")]
-        if let Some(seed) = self.builder.seed {
-            let site = std::panic::Location::caller();
-            return seeds::naming(seed, || self.run_at(site, test, true));
+        let result = match self.builder.seed {
+            Some(seed) => seeds::naming(seed, || self.run_at(site, test, true)),
+            None => self.run_at(site, test, false),
+        };
+        #[cfg(not(feature = "sim"))]
+        let result = self.run_at(site, test, false);
+        // Not in a closure, so that the panic has the test's own line.
+        match result {
+            Ok(output) => output,
+            Err(faults) => panic!("{faults}"),
         }
-        self.run_at(std::panic::Location::caller(), test, false)
     }
 
-    fn run_at<F: Future>(self, site: Site, test: F, is_simulated: bool) -> F::Output {
+    /// An error is the text of the faults. A panic of the test itself goes on.
+    fn run_at<F: Future>(
+        self,
+        site: Site,
+        test: F,
+        is_simulated: bool,
+    ) -> Result<F::Output, String> {
         let (faults, watchdog) =
             (Rc::new(RefCell::new(Vec::new())), Rc::new(OnceCell::<Watchdog>::new()));
         let hook = {
@@ -118,8 +131,7 @@ impl Test {
             }
             panic::resume_unwind(payload)
         });
-        assert!(faults.is_empty(), "{faults}");
-        output.expect("a failure is among the faults")
+        output.ok().filter(|_| faults.is_empty()).ok_or(faults)
     }
 }
 

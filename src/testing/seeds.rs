@@ -42,17 +42,17 @@ fn number_in(variable: &str) -> Option<u64> {
     Some(number.unwrap_or_else(|| panic!("{variable} is {text:?}, which is not a number")))
 }
 
-/// Adds the seed to the message of a panic in `run`.
-pub(super) fn naming<R>(seed: u64, run: impl FnOnce() -> R) -> R {
-    panic::catch_unwind(panic::AssertUnwindSafe(run)).unwrap_or_else(|payload| {
-        let replay = format!("it failed with seed {seed}: PHASELOOP_SEED={seed} replays that");
+/// Adds the seed to the error of `run`, or to the message of its panic.
+pub(super) fn naming<R>(seed: u64, run: impl FnOnce() -> Result<R, String>) -> Result<R, String> {
+    let replay = format!("it failed with seed {seed}: PHASELOOP_SEED={seed} replays that");
+    let with_seed = |message: &str| format!("{message}\n{replay}");
+    let result = panic::catch_unwind(panic::AssertUnwindSafe(run)).unwrap_or_else(|payload| {
         eprintln!("{replay}");
         let message = payload
             .downcast_ref::<String>()
             .map(String::as_str)
             .or(payload.downcast_ref().copied());
-        panic::resume_unwind(
-            message.map(|it| format!("{it}\n{replay}")).map_or(payload, |it| Box::new(it)),
-        )
-    })
+        panic::resume_unwind(message.map(with_seed).map_or(payload, |it| Box::new(it)))
+    });
+    result.map_err(|faults| with_seed(&faults))
 }
