@@ -18,7 +18,8 @@
 pub use crate::error::{Reporter, copy_error};
 pub use crate::flush::{Flush, current_pass, flush_later, flush_now};
 pub use crate::handle::{
-    Abort, Cause, Deferred, Drain, Handle, Kind, Link, Patience, internal, is_failing,
+    Abort, Cause, Deferred, Drain, Handle, Kind, Link, Patience, drop_as_failed, internal,
+    is_failing,
 };
 #[doc(inline)]
 pub use crate::handle_methods;

@@ -5,7 +5,7 @@ use std::error::Error;
 use std::future::poll_fn;
 use std::io;
 use std::panic::Location;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ use ::hyper::{Request, Response, Version, rt};
 use futures_util::TryFutureExt;
 use hyper_util::server::conn::auto;
 use hyper_util::service::TowerToHyperService;
-use phaseloop_executor::raw::{Reporter, Site};
+use phaseloop_executor::raw::{Reporter, Site, drop_as_failed};
 use phaseloop_executor::{LoopErrorKind, Stopping, TaskGroup};
 use phaseloop_timers::sleep;
 
@@ -33,7 +33,8 @@ type BoxError = Box<dyn Error + Send + Sync>;
 /// Closing the [`Server`] lets the requests that have begun finish, and ends idle connections. An
 /// HTTP/2 client has to acknowledge that, so give the close a deadline. A connection that has been
 /// upgraded belongs to whichever task took it, and is not waited for. An error that the service
-/// returns goes to the error hook; a client's bad request does not.
+/// returns goes to the error hook; a client's bad request does not. If an HTTP/1 response is cut short,
+/// as when its body fails, the client is reset.
 ///
 /// Each request has the server's [`Stopping`] among its extensions, by which an endless response can
 /// end. With the feature `axum` it has `ConnectInfo` too.
@@ -105,13 +106,15 @@ where
     S: Service<Request<Incoming>, Response = Response<B>, Error: Into<BoxError>, Future: 'static>,
     B: Body<Error: Into<BoxError>> + 'static,
 {
-    let has_had_request = Cell::new(false);
+    let latest = Rc::new(Cell::new(None));
     let for_requests = stopping.clone();
     let service = service_fn(|mut request: Request<Incoming>| {
-        has_had_request.set(true);
+        latest.set(Some(Message::Request));
         request.extensions_mut().insert(for_requests.clone());
-        let version = request.version();
-        service.call(request).map_err(move |error| {
+        let (version, latest) = (request.version(), latest.clone());
+        let response =
+            service.call(request).inspect_ok(move |_| latest.set(Some(Message::Response)));
+        response.map_err(move |error| {
             let error: BoxError = error.into();
             // Over HTTP/1 the connection fails with it. Over HTTP/2 hyper only resets the stream.
             if version == Version::HTTP_2 {
@@ -123,7 +126,7 @@ where
     let mut builder = auto::Builder::new(StreamTasks::default());
     builder.http1().timer(Timer).header_read_timeout(HEADER_TIMEOUT);
     builder.http2().timer(Timer);
-    let mut connection = pin!(builder.serve_connection_with_upgrades(io, service));
+    let mut connection = Box::pin(builder.serve_connection_with_upgrades(io, service));
 
     // hyper's own timeout is for HTTP/1 only, so it misses a client that sends just HTTP/2's preface.
     let (mut first_request, mut stopping) = (Some(sleep(HEADER_TIMEOUT)), Some(stopping));
@@ -132,18 +135,27 @@ where
             connection.as_mut().graceful_shutdown();
         }
         let served = connection.as_mut().poll(cx);
-        first_request.take_if(|_| has_had_request.get());
+        first_request.take_if(|_| latest.get().is_some());
         match &mut first_request {
             Some(deadline) if served.is_pending() => Pin::new(deadline).poll(cx).map(Ok),
             _ => served,
         }
     });
-    match served.await {
-        Err(error) if error.downcast_ref().is_some_and(::hyper::Error::is_user) => {
-            Err(with_cause(&*error))
-        }
-        _ => Ok(()),
+    let Err(Ok(error)) = served.await.map_err(|error| error.downcast::<::hyper::Error>()) else {
+        return Ok(());
+    };
+    // To an HTTP/1.0 client, an EOF would say that the body is whole.
+    if latest.get() == Some(Message::Response) && (error.is_user() || error.is_incomplete_message())
+    {
+        drop_as_failed(connection);
     }
+    if error.is_user() { Err(with_cause(&*error)) } else { Ok(()) }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Message {
+    Request,
+    Response,
 }
 
 /// hyper's own text says only that the service failed.

@@ -33,7 +33,7 @@ pub(crate) use link::Life;
 pub use link::Link;
 pub use owner::Handle;
 pub use pending::Deferred;
-pub use scope::is_failing;
+pub use scope::{drop_as_failed, is_failing};
 pub use table::internal;
 pub use tick::Tick;
 

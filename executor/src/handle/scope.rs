@@ -40,10 +40,28 @@ pub(super) struct Members {
     awaiting_us: Cell<usize>,
 }
 
-/// Whether the running code is being unwound by a panic, or cancelled by a deadline.
+loop_local! {
+    static IS_DROPPING_AS_FAILED: Cell<bool> = Cell::new(false);
+}
+
+/// Drops `value` as a panic would, so that a stream inside it tells its peer of the failure.
+pub fn drop_as_failed<T>(value: T) {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IS_DROPPING_AS_FAILED.set(self.0);
+        }
+    }
+    let _restore = Restore(IS_DROPPING_AS_FAILED.replace(true));
+    drop(value);
+}
+
+/// Whether the running code is being unwound by a panic, cancelled by a deadline, or called by
+/// [`drop_as_failed`].
 pub fn is_failing() -> bool {
     let is_late = |scope: Rc<Scope>| scope.is_forced.get() || scope.is_timed_out.get();
     std::thread::panicking()
+        || IS_DROPPING_AS_FAILED.get()
         || Task::current().and_then(|it| Scope::existing(&it)).is_some_and(is_late)
 }
 

@@ -1,11 +1,14 @@
 //! hyper's server and client.
 
+use std::cell::Cell;
 use std::convert::Infallible;
 use std::io;
 use std::rc::Rc;
 
 use futures_util::future::join_all;
-use hyper::body::Incoming;
+use futures_util::stream;
+use http_body_util::StreamBody;
+use hyper::body::{Bytes, Frame, Incoming};
 use hyper::header::{CONNECTION, UPGRADE};
 use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode, Version};
@@ -134,6 +137,41 @@ fn an_error_of_the_service_reaches_the_hook_once() {
         });
         let [error] = &log.take()[..] else { panic!("not one report over {version:?}") };
         assert!(error.contains(file!()) && error.ends_with("out of biscuits"), "{error}");
+    }
+}
+
+/// Only the end of the connection marks the end of such a body.
+#[test]
+fn an_http_1_0_client_gets_an_eof_only_after_a_whole_body() {
+    let reset = Err(io::ErrorKind::ConnectionReset);
+    for (what_happens, ending, reports) in
+        [("it ends", Ok(0), 0), ("it fails", reset, 1), ("the client ends", reset, 0)]
+    {
+        let log = Log::default();
+        log.hooked().block_on(async {
+            let (listener, address) = listen().await;
+            let (frames, mut queued) = mpsc::unbounded_channel();
+            let body = StreamBody::new(stream::poll_fn(move |cx| queued.poll_recv(cx)));
+            let response = Rc::new(Cell::new(Some(Response::new(body))));
+            let respond = move |_| std::future::ready(response.take().ok_or("a second request"));
+            let server = serve(listener, service_fn(respond));
+
+            let mut client = TcpStream::connect(address).await.unwrap();
+            client.write_all(b"GET / HTTP/1.0\r\n\r\n").await.unwrap();
+            frames.send(Ok(Frame::data(Bytes::from("half;")))).unwrap();
+            let mut first_half = Vec::new();
+            client.read_until(b';', &mut first_half).await.unwrap();
+            assert!(first_half.ends_with(b"\r\n\r\nhalf;"));
+            match what_happens {
+                "it ends" => drop(frames),
+                "it fails" => frames.send(Err("the backend died")).unwrap(),
+                _ => client.shutdown().await.unwrap(),
+            }
+            let read = client.read(&mut [0]).await.map_err(|error| error.kind());
+            assert_eq!(read, ending, "{what_happens}");
+            server.close().await.unwrap();
+        });
+        assert_eq!(log.take().len(), reports, "{what_happens}");
     }
 }
 
