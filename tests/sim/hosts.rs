@@ -212,3 +212,11 @@ fn a_timeout_is_in_real_time() {
         "{message}"
     );
 }
+
+#[cfg(feature = "tokio")]
+#[phaseloop::test(seeds = 3)]
+async fn tokios_timers_follow_the_virtual_clock() {
+    let started = phaseloop::time::Instant::now();
+    tokio::time::sleep(HOUR).await;
+    assert!((HOUR..HOUR + SECOND).contains(&started.elapsed()));
+}
