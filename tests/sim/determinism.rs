@@ -90,13 +90,16 @@ fn other_seeds_give_other_traces_and_other_orders_of_jobs() {
     assert_eq!((0..60).map(order).collect::<BTreeSet<_>>().len(), 6);
 }
 
-#[phaseloop::test(seeds = 1)]
-async fn a_job_that_waits_for_the_loop_is_left_to_run() {
-    let (sender, receiver) = std::sync::mpsc::channel();
-    let job = spawn_blocking(move || receiver.recv());
-    sleep(SECOND).await;
-    sender.send(7).unwrap();
-    assert_eq!(job.await.unwrap(), Ok(7));
+/// It takes real seconds, so `PHASELOOP_SEEDS` must not multiply it.
+#[test]
+fn a_job_that_waits_for_the_loop_is_left_to_run() {
+    sim::run(0, async {
+        let (sender, receiver) = std::sync::mpsc::channel();
+        let job = spawn_blocking(move || receiver.recv());
+        sleep(SECOND).await;
+        sender.send(7).unwrap();
+        assert_eq!(job.await.unwrap(), Ok(7));
+    });
 }
 
 #[test]

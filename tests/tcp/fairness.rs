@@ -1,6 +1,7 @@
 //! Operations that fail, or succeed, at once cannot keep the loop from turning.
 
 use std::io;
+use std::net::Shutdown;
 
 use phaseloop::net::{TcpListener, UnixStream, lookup_host};
 use phaseloop::process::Command;
@@ -22,7 +23,12 @@ fn timers_run_beside(mut attempt: impl AsyncFnMut() -> bool + 'static) {
 fn writes_to_a_stream_that_has_failed() {
     let mut stream = None;
     timers_run_beside(async move || {
-        let stream = stream.get_or_insert_with(|| UnixStream::pair().unwrap().0);
+        let stream = stream.get_or_insert_with(|| {
+            let (ours, theirs) = std::os::unix::net::UnixStream::pair().unwrap();
+            // A drop would not do, while a child that another test is starting has a copy.
+            theirs.shutdown(Shutdown::Both).unwrap();
+            UnixStream::from_std(ours).unwrap()
+        });
         stream.set_batching(false);
         stream.write_all(b"x").await.is_err()
     });
