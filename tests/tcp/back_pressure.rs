@@ -38,8 +38,8 @@ fn queued_writes_wait_at_the_high_water_mark_and_a_dropped_one_has_accepted_noth
 #[test]
 fn a_blocked_writer_does_not_spin_and_resumes_when_the_peer_reads() {
     run(async {
-        let (mut stream, peer) = narrow_connection();
-        let writer = spawn(async move { stream.write_all(&pattern(MIB)).await });
+        let ((mut stream, peer), message) = (narrow_connection(), pattern(MIB));
+        let writer = spawn(async move { stream.write_all(&message).await });
         assert_no_spin().await;
         assert!(!writer.is_finished());
         assert!(on_thread(move || read_all(peer)).await == pattern(MIB));
