@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Stdio};
+use std::time::Instant;
 
 use phaseloop::io::{Tty, TtyMode, WindowSize};
 use phaseloop::prelude::*;
@@ -12,7 +13,7 @@ use phaseloop::{block_on, inspect, spawn};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use rustix::termios::{self, Winsize};
 
-use crate::common::{rerun, until};
+use crate::common::{TIME_LIMIT, rerun, until};
 use crate::support::*;
 
 fn settings(terminal: &File) -> String {
@@ -164,7 +165,8 @@ fn the_mode_is_right_through_a_stop_and_a_continue() {
         });
     };
     let pid = Pid::from_child(&child);
-    for stop in [Some(Signal::TSTP), None, Some(Signal::STOP), Some(Signal::TSTP)] {
+    // Each stop follows the last continue closely, while the child's threads still handle that.
+    for stop in [Some(Signal::TSTP), None, Some(Signal::STOP), Some(Signal::TSTP)].repeat(25) {
         match stop {
             Some(signal) => kill_process(pid, signal).unwrap(),
             None => master.write_all(b"z").unwrap(),
@@ -174,7 +176,11 @@ fn the_mode_is_right_through_a_stop_and_a_continue() {
         // As a shell would.
         termios::tcsetattr(&terminal, termios::OptionalActions::Now, &normal).unwrap();
         kill_process(pid, Signal::CONT).unwrap();
-        block_on(until(|| is_raw(&terminal)));
+        let continued = Instant::now();
+        while !is_raw(&terminal) {
+            assert!(continued.elapsed() < TIME_LIMIT, "it never became raw again");
+            std::thread::yield_now();
+        }
     }
     master.write_all(b"q").unwrap();
     assert!(child.wait().unwrap().success() && !is_raw(&terminal));

@@ -37,6 +37,7 @@ const UNLIMITED: u8 = u8::MAX;
 static SIGNALS: [OnceLock<Box<Caught>>; 129] = [const { OnceLock::new() }; 129];
 static HOOKS: OnceLock<Hooks> = OnceLock::new();
 static RUNNING: AtomicUsize = AtomicUsize::new(0);
+static DEFAULT_ACTIONS: AtomicUsize = AtomicUsize::new(0);
 
 #[derive(Default)]
 struct Caught {
@@ -107,6 +108,12 @@ impl DefaultActionGuard {
         let install =
             |number| Installed::new(number, SIGNALS[number as usize].get_or_init(Box::default));
         Ok(Self { _signals: signals.map(install).collect::<io::Result<_>>()? })
+    }
+
+    /// Whether some thread is between `before` and its own `continued`. What another undoes meanwhile
+    /// would stay undone through a stop.
+    pub(crate) fn is_action_under_way() -> bool {
+        DEFAULT_ACTIONS.load(SeqCst) > 0
     }
 }
 
@@ -277,6 +284,7 @@ fn do_default_action(number: c_int, ours: &sigaction) {
     if [SIGCHLD, SIGCONT, SIGURG, SIGWINCH].contains(&number) {
         return;
     }
+    DEFAULT_ACTIONS.fetch_add(1, SeqCst);
     HOOKS.get().inspect(|hooks| (hooks.before)());
     if install(number, &no_handler()).and_then(|()| unblock(number)).is_ok() {
         // SAFETY: this takes no pointer.
@@ -284,6 +292,7 @@ fn do_default_action(number: c_int, ours: &sigaction) {
     }
     // It only stopped the process, or not even that, as in an orphaned group.
     drop(install(number, ours));
+    DEFAULT_ACTIONS.fetch_sub(1, SeqCst);
     HOOKS.get().inspect(|hooks| (hooks.continued)());
 }
 

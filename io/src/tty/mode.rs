@@ -77,7 +77,7 @@ impl Claim {
             Ok::<_, Errno>(setting)
         })?;
         let claim = Self { mode, setting, _guard };
-        match claim.setting.set(&claim.setting.wanted) {
+        match with_settings(|_| claim.setting.apply()) {
             Ok(()) => Ok(claim),
             Err(error) => claim.release().and(Err(error)),
         }
@@ -89,7 +89,7 @@ impl Claim {
         change(|settings| {
             settings.retain(|it| !Arc::ptr_eq(it, ours));
             let other = settings.iter().rfind(|it| it.device == ours.device);
-            ours.set(other.map_or(&ours.normal, |it| &it.wanted))
+            with_settings(|_| other.map_or_else(|| ours.set(&ours.normal), |it| it.apply()))
         })
         // One that has hung up has no mode to restore.
         .or_else(|error| if error.raw_os_error() == Some(libc::EIO) { Ok(()) } else { Err(error) })
@@ -97,6 +97,11 @@ impl Claim {
 }
 
 impl Setting {
+    /// Call it with [`SETTINGS`] locked. During a stop it is left to the thread that is stopping.
+    fn apply(&self) -> io::Result<()> {
+        if DefaultActionGuard::is_action_under_way() { Ok(()) } else { self.set(&self.wanted) }
+    }
+
     fn set(&self, to: &Termios) -> io::Result<()> {
         if self.owner == getpid() && !is_in_background(self.terminal.as_fd()) {
             retry_on_intr(|| termios::tcsetattr(&self.terminal, OptionalActions::Now, to))?;
@@ -142,5 +147,5 @@ extern "C" fn restore_all() {
 }
 
 extern "C" fn apply_all() {
-    with_settings(|settings| settings.iter().for_each(|it| drop(it.set(&it.wanted))));
+    with_settings(|settings| settings.iter().for_each(|it| drop(it.apply())));
 }
