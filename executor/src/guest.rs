@@ -23,11 +23,12 @@ pub trait Guest {
     fn spend(&self, cx: &Context<'_>) -> Poll<()>;
     /// Runs what is ready, without waiting. Unless `is_needed`, it may skip that if it did so lately.
     fn run_once(&self, is_needed: bool);
-    /// Runs until its own wait has ended, the loop's descriptor is readable, or the loop has work: see
-    /// [`wake_on_work`](crate::driver::wake_on_work). Gives when it began to wait, if it did.
+    /// Runs until the loop's descriptor is readable or the loop has work, at the latest: see
+    /// [`wake_on_work`](crate::driver::wake_on_work). If `is_timed` it sleeps at most once, and gives
+    /// when it began to.
     ///
     /// If the loop's clock is paused, this is also what moves it, unless `any_job_out`.
-    fn wait(&self, any_job_out: bool) -> Option<Instant>;
+    fn wait(&self, any_job_out: bool, is_timed: bool) -> Option<Instant>;
     /// A number that stands for its task that is being polled or dropped, if any is.
     fn current_task(&self) -> Option<u64>;
     /// How many tasks it has.

@@ -8,6 +8,7 @@ use slab::Slab;
 
 use crate::id::{Key, Site, expect_loop, next_serial};
 use crate::local::remove_from;
+use crate::mailbox::notify_outer_loop;
 use crate::waiters::Waiter;
 use crate::{guest, task};
 
@@ -87,7 +88,11 @@ loop_local! {
 pub(crate) fn open(kind: &'static str, site: Site, job: Option<OnPool>) -> Key {
     let (serial, keeps_loop_alive) = (next_serial(), job != Some(OnPool::OfATask));
     HOLDING.set(HOLDING.get() + usize::from(keeps_loop_alive));
-    JOBS_OUT.set(JOBS_OUT.get() + usize::from(job.is_some()));
+    if job.is_some() {
+        JOBS_OUT.set(JOBS_OUT.get() + 1);
+        // A guest's paused clock must not jump past it.
+        notify_outer_loop();
+    }
     let entry = Entry { kind, site, serial, job, keeps_loop_alive, released: false, waiter: None };
     Key::new(TABLE.with_borrow_mut(|table| table.insert(entry)))
 }

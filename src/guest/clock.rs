@@ -26,7 +26,9 @@ pub(super) struct Clocks {
 
 /// What a wait should do next.
 pub(super) enum Step {
-    /// Wait, for no longer than this on tokio's clock.
+    /// Let tokio run and wait as it likes, since it cannot get ahead of anything.
+    Run,
+    /// Wait once, for no longer than this on tokio's clock.
     Wait(Option<Duration>),
     /// Let tokio's tasks run out first. What they write may be for us.
     Settle,
@@ -68,18 +70,18 @@ impl Clocks {
     }
 
     pub(super) fn next_step(&self, any_job_out: bool) -> Step {
-        let theirs_is_paused = theirs_is_paused();
-        if any_job_out && theirs_is_paused {
+        if any_job_out && theirs_is_paused() {
             self.blocker.set(self.blocker.take().or_else(|| Some(hold_a_thread())));
             return Step::Wait(None);
         }
         self.blocker.take();
-        if !theirs_is_paused && !is_paused() {
-            return Step::Wait(None);
+        if !is_paused() {
+            // One of tokio's tasks may pause its clock while the job is out.
+            return if any_job_out { Step::Wait(None) } else { Step::Run };
         } else if !self.is_idle.take() {
             return Step::Settle;
         }
-        match next_deadline().filter(|_| is_paused()).map(|deadline| deadline - Instant::now()) {
+        match next_deadline().map(|deadline| deadline - Instant::now()) {
             Some(left) if left <= 2 * RESOLUTION => {
                 pause_at(Instant::now() + left.min(RESOLUTION));
                 self.keep_in_step();

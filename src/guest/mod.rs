@@ -121,10 +121,12 @@ impl Guest for Tokio {
         }
     }
 
-    fn wait(&self, any_job_out: bool) -> Option<Instant> {
+    fn wait(&self, any_job_out: bool, is_timed: bool) -> Option<Instant> {
         let listen = |waker: &_| wake_on_work(Some(waker));
         self.with_runtime(|runtime| match self.clocks.next_step(any_job_out) {
-            Step::Wait(limit) => runtime.run(Until::Woken(limit), listen),
+            Step::Run if is_timed => runtime.run(Until::Unparked(None), listen),
+            Step::Run => runtime.run(Until::Woken, listen),
+            Step::Wait(limit) => runtime.run(Until::Unparked(limit), listen),
             Step::Settle => {
                 runtime.run(Until::Idle, listen);
                 runtime.was_idle().then(|| self.clocks.note_idleness());

@@ -33,7 +33,9 @@ pub(super) enum Until {
     /// It is about to wait.
     Idle,
     /// It has waited, for no longer than this.
-    Woken(Option<Duration>),
+    Unparked(Option<Duration>),
+    /// The loop has something to do.
+    Woken,
 }
 
 pub(super) struct Runtime(ManuallyDrop<Parts>);
@@ -95,7 +97,7 @@ impl Runtime {
     ) -> io::Result<Self> {
         let mut builder = Builder::new_current_thread();
         builder.enable_all().max_blocking_threads(settings.blocking);
-        builder.on_thread_park(before_waiting).on_thread_unpark(|| end_run_if(|_| true));
+        builder.on_thread_park(before_waiting).on_thread_unpark(after_waiting);
         settings.name.clone().map(|name| builder.thread_name_fn(move || name()));
         settings.stack_size.map(|size| builder.thread_stack_size(size));
 
@@ -144,9 +146,9 @@ impl Runtime {
     }
 
     /// Runs tokio's tasks. It ends early if our poller turns readable, or the waker that `listen` is
-    /// given is woken. Gives when it began to wait, if it did.
+    /// given is woken. Gives when it began to wait, if it did and was to do so only once.
     pub(super) fn run(&self, until: Until, listen: impl FnOnce(&Waker)) -> Option<Instant> {
-        let limit = if let Until::Woken(limit) = until { limit } else { None };
+        let limit = if let Until::Unparked(limit) = until { limit } else { None };
         let (mut limit, mut listen) = (pin!(limit.map(tokio::time::sleep)), Some(listen));
         IDLE_SINCE.set(None);
         self.0.runtime.block_on(poll_fn(|cx| {
@@ -219,9 +221,17 @@ pub(super) fn is_thread_free() -> bool {
 }
 
 fn before_waiting() {
-    IDLE_SINCE.set(Some(Instant::now()));
-    // One of tokio's tasks may have stopped the last thing that kept the loop alive.
-    end_run_if(|until| until == Until::Idle || !crate::is_alive());
+    end_run_if(|until| {
+        if until != Until::Woken {
+            IDLE_SINCE.set(Some(Instant::now()));
+        }
+        // One of tokio's tasks may have stopped the last thing that kept the loop alive.
+        until == Until::Idle || !crate::is_alive()
+    });
+}
+
+fn after_waiting() {
+    end_run_if(|until| until != Until::Woken);
 }
 
 /// A thread that uses the runtime's `Handle` finds no run here.

@@ -70,6 +70,19 @@ async fn tokios_own_pause_works_as_it_does_in_tokio() {
     assert!(ours.elapsed() < HOUR);
 }
 
+#[phaseloop::test]
+async fn tokios_own_pause_waits_for_a_job_that_its_task_starts() {
+    let task = tokio::spawn(async {
+        tokio::time::pause();
+        tokio::time::sleep(HOUR).await;
+        let listed = tokio::time::timeout(ms(1), phaseloop::fs::read_dir(".")).await;
+        // The clock is free again once the job is over.
+        tokio::time::sleep(HOUR).await;
+        listed.is_ok()
+    });
+    assert!(task.await.unwrap());
+}
+
 #[phaseloop::test(start_paused)]
 async fn resuming_ours_resumes_tokios() {
     sleep(HOUR).await;

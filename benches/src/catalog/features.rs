@@ -33,6 +33,7 @@ pub fn hosting() -> Vec<crate::case::Case> {
     vec![
         ours!("Hosting: echo, 1 connection", echoes(links::tcp, 1, 64), echo::tcp(64)),
         ours!("Hosting: echo, 64 connections", echoes(links::tcp, 64, 64), echo::tcp(64)),
+        ours!("Hosting: echo, 1,000 connections", echoes(links::tcp, 1000, 64), echo::tcp(64)),
         ours!("Hosting: spawn 1,000", job(), tasks::spawn_and_join::<0>(1000)),
         ours!("Hosting: wake, 500 pairs", job(), tasks::wake(500, 400)),
         theirs!("Hosted axum under wrk, 4 connections", tools::wrk(4), hosted::axum_server()),

@@ -139,7 +139,7 @@ fn asleep<R>(wait: impl FnOnce() -> R) -> Option<R> {
 
 fn sleep_in(guest: &dyn Guest, timeout: Wait) -> bool {
     let has_waited = io().set_alarm(timeout) && {
-        let waited = asleep(|| run(guest, || guest.wait(is_clock_held())));
+        let waited = asleep(|| run(guest, || guest.wait(is_clock_held(), is_timed(guest))));
         mailbox::wake_on_work(None);
         waited.is_some()
     };
@@ -171,6 +171,13 @@ fn run(guest: &dyn Guest, work: impl FnOnce() -> Option<Instant>) {
 /// Whether the guest's tasks have done something that needs a turn. So does timing them, since a wait
 /// is counted only when it ends.
 fn has_ended_the_wait(guest: &dyn Guest) -> bool {
-    let is_timed = SPAN_HOOK.get().is_some() && guest.tasks() > 0;
-    has_work_at_hand() || flush::any_held() || STOP_REQUESTED.get() || !is_alive() || is_timed
+    has_work_at_hand()
+        || flush::any_held()
+        || STOP_REQUESTED.get()
+        || !is_alive()
+        || is_timed(guest)
+}
+
+fn is_timed(guest: &dyn Guest) -> bool {
+    SPAN_HOOK.get().is_some() && guest.tasks() > 0
 }
