@@ -41,8 +41,8 @@ macro_rules! loop_local {
     )*};
 }
 
-/// A thread-local with no destructor, so that a
-/// loop in another thread-local can be dropped in either order. Teardown empties it.
+/// A thread-local with no destructor, so that a loop in another thread-local can be dropped in either
+/// order. Teardown empties it.
 ///
 /// The methods are `LocalKey`'s. Those are not always inlined, which would slow a wake by a third.
 #[derive(Debug)]
@@ -83,6 +83,18 @@ impl<T: Copy> Local<Cell<T>> {
     #[inline(always)]
     pub fn update(&self, change: impl FnOnce(T) -> T) {
         self.set(change(self.get()));
+    }
+
+    /// Has this value while `code` runs, and then the one before, even after a panic.
+    pub fn during<R>(&self, value: T, code: impl FnOnce() -> R) -> R {
+        struct Restore<'a, T: Copy>(&'a Cell<T>, T);
+        impl<T: Copy> Drop for Restore<'_, T> {
+            fn drop(&mut self) {
+                self.0.set(self.1);
+            }
+        }
+        let _restore = Restore(self.value(), self.replace(value));
+        code()
     }
 }
 

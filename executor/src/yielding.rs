@@ -160,11 +160,5 @@ impl Future for YieldNow {
 /// Drops `future`.
 pub async fn unconstrained<F: IntoFuture>(future: F) -> F::Output {
     let mut future = std::pin::pin!(future.into_future());
-    std::future::poll_fn(|cx| {
-        let budget = BUDGET.replace(i32::MAX);
-        let polled = future.as_mut().poll(cx);
-        BUDGET.set(budget);
-        polled
-    })
-    .await
+    std::future::poll_fn(|cx| BUDGET.during(i32::MAX, || future.as_mut().poll(cx))).await
 }

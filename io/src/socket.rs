@@ -17,10 +17,8 @@ use crate::eviction::making_room;
 use crate::reactor::{Source, uses_linux_calls};
 #[cfg(feature = "sim")]
 use crate::sim;
-use crate::sys;
+use crate::sys::{self, MOST_SLICES};
 
-/// `IOV_MAX`, on every system that we run on.
-pub(crate) const MOST_SLICES: usize = 1024;
 /// How many descriptors one message can carry, on Linux.
 pub(crate) const MOST_RIGHTS: usize = 253;
 /// Whether the kernel can hold what is sent until it is pushed.

@@ -16,6 +16,9 @@ use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFl
 use socket2::{SockAddr, SockRef};
 use tokio::io::ReadBuf;
 
+/// `IOV_MAX`, on every system that we run on.
+pub(crate) const MOST_SLICES: usize = 1024;
+
 pub(crate) fn check(returned: c_int) -> io::Result<c_int> {
     if returned < 0 { Err(io::Error::last_os_error()) } else { Ok(returned) }
 }

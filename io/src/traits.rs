@@ -34,13 +34,13 @@ macro_rules! impl_read {
     };
 }
 
-/// `AsyncWrite`, for the type and for a shared reference to it. Name the field with its handle.
+/// `AsyncWrite`, for types that may be shared references. Name the field with their handle.
 macro_rules! impl_write {
-    ([$($generics:tt)*] $type:ty => $field:ident) => {
-        $crate::traits::impl_write!(@one [$($generics)*] $type => $field);
-        $crate::traits::impl_write!(@one [$($generics)*] &$type => $field);
+    ([$($generics:tt)*] $type:ty, $other:ty => $field:ident) => {
+        $crate::traits::impl_write!([$($generics)*] $type => $field);
+        $crate::traits::impl_write!([$($generics)*] $other => $field);
     };
-    (@one [$($generics:tt)*] $type:ty => $field:ident) => {
+    ([$($generics:tt)*] $type:ty => $field:ident) => {
         impl<$($generics)*> tokio::io::AsyncWrite for $type {
             #[inline]
             fn poll_write(

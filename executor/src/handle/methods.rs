@@ -12,7 +12,8 @@
 /// ```
 ///
 /// Type parameters go in brackets, as in `impl [T: 'static] Wrapper<T> => inner.handle`. A type that
-/// has something to do first ends with `, close: |this| expression`, which gives the `Closing`.
+/// has something to do first ends with `, close: |this| expression`, which gives the `Closing`. One
+/// that writes its own `close` has `but_close []` in place of `impl`.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! handle_methods {
@@ -35,7 +36,12 @@ macro_rules! handle_methods {
                 let $this = self;
                 $close
             }
+        }
 
+        $crate::handle_methods!(but_close [$($generics)*] $type => $($field).+);
+    };
+    (but_close [$($generics:tt)*] $type:ty => $($field:ident).+) => {
+        impl<$($generics)*> $type {
             /// A future for the end of this handle's close, whoever starts it.
             pub fn closed(&self) -> $crate::Closed {
                 self.$($field).+.closed()

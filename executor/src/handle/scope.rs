@@ -46,14 +46,7 @@ loop_local! {
 
 /// Drops `value` as a panic would, so that a stream inside it tells its peer of the failure.
 pub fn drop_as_failed<T>(value: T) {
-    struct Restore(bool);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            IS_DROPPING_AS_FAILED.set(self.0);
-        }
-    }
-    let _restore = Restore(IS_DROPPING_AS_FAILED.replace(true));
-    drop(value);
+    IS_DROPPING_AS_FAILED.during(true, || drop(value));
 }
 
 /// Whether the running code is being unwound by a panic, cancelled by a deadline, or called by

@@ -27,14 +27,7 @@ loop_local! {
 
 /// Makes the handles that `open` opens parts of another: unlisted, and unreferenced.
 pub fn internal<R>(open: impl FnOnce() -> R) -> R {
-    struct Restore(bool);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            OPENING_INTERNAL.set(self.0);
-        }
-    }
-    let _restore = Restore(OPENING_INTERNAL.replace(true));
-    open()
+    OPENING_INTERNAL.during(true, open)
 }
 
 #[track_caller]

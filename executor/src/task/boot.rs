@@ -22,10 +22,7 @@ impl Boot {
 
     /// Runs `code` as this boot's, and as no task's.
     pub fn enter<R>(self, code: impl FnOnce() -> R) -> R {
-        let before = OUTSIDE_TASKS.replace(self);
-        let result = outside_any_task(code);
-        OUTSIDE_TASKS.set(before);
-        result
+        OUTSIDE_TASKS.during(self, || outside_any_task(code))
     }
 
     pub(crate) fn stop_tasks(self) {

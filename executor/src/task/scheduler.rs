@@ -105,10 +105,7 @@ pub(crate) fn is_polling() -> bool {
 
 #[cfg(feature = "sim")]
 pub(crate) fn outside_any_task<R>(code: impl FnOnce() -> R) -> R {
-    let caller = CURRENT.replace(TaskId::NONE);
-    let result = code();
-    CURRENT.set(caller);
-    result
+    CURRENT.during(TaskId::NONE, code)
 }
 
 /// How many unfinished tasks keep the loop alive.
@@ -259,9 +256,7 @@ impl Task {
 
     /// Runs `code` as if this task did.
     pub(crate) fn on_behalf(&self, code: impl FnOnce()) {
-        let caller = CURRENT.replace(self.id());
-        code();
-        CURRENT.set(caller);
+        CURRENT.during(self.id(), code);
     }
 
     // ---- Ending ----

@@ -10,6 +10,7 @@ use std::time::SystemTime;
 use std::{fs, io};
 
 use bytes::BufMut;
+use phaseloop_executor::consume_budget;
 use phaseloop_executor::raw::{Handle, Site, handle_methods};
 use rustix::io::retry_on_intr;
 use tokio::io::ReadBuf;
@@ -19,7 +20,6 @@ use super::open_file::{Effect, OpenFile};
 use super::outstanding::FileId;
 use super::queue::{Queue, Target};
 use super::{OpenOptions, cached};
-use crate::reactor::pay_for_a_syscall;
 use crate::sys;
 
 /// An open file, whose operations happen in the order in which they were asked for. They run on the
@@ -176,7 +176,7 @@ impl File {
     ///
     /// Dropping the future abandons it.
     pub async fn metadata(&self) -> io::Result<fs::Metadata> {
-        pay_for_a_syscall().await;
+        consume_budget().await;
         if self.handle.get().is_ok_and(|file| file.is_local && file.is_at_rest()) {
             return self.std.metadata();
         }
@@ -244,7 +244,7 @@ impl File {
     ///
     /// Dropping the future abandons it.
     pub async fn read_at(&self, buf: &mut [u8], offset: u64) -> io::Result<usize> {
-        pay_for_a_syscall().await;
+        consume_budget().await;
         let mut buf = ReadBuf::new(buf);
         if !self.handle.get()?.read_cached(&mut buf, Some(offset))? {
             let (room, offset) = (buf.remaining(), offset + buf.filled().len() as u64);

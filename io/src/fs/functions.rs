@@ -6,11 +6,11 @@ use std::io;
 use std::panic::Location;
 use std::path::{Path, PathBuf};
 
+use phaseloop_executor::consume_budget;
 use phaseloop_executor::raw::JobClass;
 
 use super::cached;
 use super::pool::on_pool;
-use crate::reactor::pay_for_a_syscall;
 
 macro_rules! on_paths {
     ($class:ident, $cancelling:literal; $(
@@ -108,7 +108,7 @@ fn query<T: Send + 'static>(
 ) -> impl Future<Output = io::Result<T>> {
     let site = Location::caller();
     async move {
-        pay_for_a_syscall().await;
+        consume_budget().await;
         if let Some(answer) = from_cache(path.as_ref()) {
             return Ok(answer);
         }

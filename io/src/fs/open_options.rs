@@ -5,13 +5,13 @@ use std::panic::Location;
 use std::path::Path;
 use std::{fs, io};
 
+use phaseloop_executor::consume_budget;
 use phaseloop_executor::raw::JobClass;
 use rustix::fs::OFlags;
 
 use super::outstanding::FileId;
 use super::pool::on_pool;
 use super::{File, cached};
-use crate::reactor::pay_for_a_syscall;
 
 /// How to open a file: [`std::fs::OpenOptions`].
 #[derive(Clone, Debug)]
@@ -77,7 +77,7 @@ impl OpenOptions {
         let only_reads = self.only_reads == Some(true);
         async move {
             let owned = path.as_ref().to_owned();
-            pay_for_a_syscall().await;
+            consume_budget().await;
             if let Some((file, id)) = only_reads.then(|| cached::open(&owned)).flatten() {
                 let file = File::adopt(site, file, Some(id), Some(owned), true);
                 file.handle.local().know_flags(OFlags::RDONLY);

@@ -7,6 +7,7 @@ use std::os::unix::net as unix;
 use std::panic::Location;
 use std::path::{Path, PathBuf};
 
+use phaseloop_executor::consume_budget;
 use phaseloop_executor::raw::{Job, JobClass, Site};
 use socket2::SockAddr;
 
@@ -97,7 +98,7 @@ impl<T: Sealed + ?Sized> Sealed for &T {
 impl Target {
     pub(super) async fn resolve(self, site: Site) -> io::Result<Vec<SocketAddr>> {
         use std::net::ToSocketAddrs as _;
-        crate::reactor::pay_for_a_syscall().await;
+        consume_budget().await;
         let (name, port) = match self {
             Self::One(address) => return Ok(vec![address]),
             Self::Several(addresses) => return Ok(addresses),

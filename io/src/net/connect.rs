@@ -11,13 +11,14 @@ use std::rc::Rc;
 use std::task::Poll;
 use std::time::Duration;
 
+use phaseloop_executor::consume_budget;
 use phaseloop_executor::raw::{Cause, Drain, Handle, Kind, Waiters, internal};
 use phaseloop_timers::real_sleep;
 use socket2::SockAddr;
 
 use super::address::no_address;
 use super::socket_file::is_bound;
-use crate::reactor::{Interest, closed_error, pay_for_a_syscall};
+use crate::reactor::{Interest, closed_error};
 use crate::socket::Socket;
 
 /// Nothing says when a Unix socket at the other end has room again, so we try this often.
@@ -50,7 +51,7 @@ pub(super) async fn connect(
     let connecting = open()
         .map(|socket| internal(|| Handle::open("connect", Location::caller(), kind(socket))))?;
     let socket = || connecting.get()?.0.borrow().clone().ok_or_else(closed_error);
-    pay_for_a_syscall().await;
+    consume_budget().await;
     loop {
         let connected = socket()?.connect(&peer);
         match connected {

@@ -5,11 +5,11 @@ use std::io::{self, IoSlice};
 use std::ops::{Bound, Range, RangeBounds};
 use std::task::{Context, Poll, ready};
 
+use phaseloop_executor::consume_budget;
 use phaseloop_executor::raw::spend_on_bytes;
 
 use crate::buffer::COPY_POOL;
 use crate::fs::File;
-use crate::reactor::pay_for_a_syscall;
 use crate::signal::is_sigpipe_ignored;
 use crate::socket::Socket;
 use crate::stream::StreamHandle;
@@ -24,7 +24,7 @@ impl StreamHandle {
         range: impl RangeBounds<u64>,
     ) -> io::Result<u64> {
         let Range { start, end } = bounds(range);
-        pay_for_a_syscall().await;
+        consume_budget().await;
         // sendfile(2) has no way to say that a broken pipe should raise no signal.
         let may_splice = self.socket()?.has_linux_calls() && is_sigpipe_ignored();
         let length = if may_splice { file.length_if_local()? } else { None };

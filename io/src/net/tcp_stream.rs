@@ -12,7 +12,7 @@ use std::time::Duration;
 use bytes::BufMut;
 use phaseloop_executor::Closing;
 use phaseloop_executor::raw::{Site, handle_methods};
-use tokio::io::ReadBuf;
+use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
 
 use super::address::to_ip;
 use super::connect::race;
@@ -24,7 +24,7 @@ use crate::input::{Input, StillBuffered};
 use crate::reactor::{Interest, Ready, impl_as_fd};
 use crate::socket::Socket;
 use crate::stream::{Ending, Origin, Protocol, StreamHandle};
-use crate::traits::{impl_read, impl_write};
+use crate::traits::{bridge, impl_write};
 
 /// A TCP connection.
 ///
@@ -238,6 +238,20 @@ impl TcpStream {
         self.stream.async_io(&self.input, interest, call).await
     }
 
+    /// Closes the socket, once that cannot destroy what has been written. Input is discarded meanwhile.
+    /// It gives up at the loop's stall limit. The result is the stream's first error, if it had one.
+    ///
+    /// A stream that is dropped by a panic or a deadline resets its peer instead of ending.
+    ///
+    /// The future is ready only in the closing phase. Dropping the stream starts the same close.
+    ///
+    /// # Cancelling
+    ///
+    /// The close starts with the call. Dropping the future only gives up the result.
+    pub fn close(mut self) -> Closing {
+        self.stream.close()
+    }
+
     /// Closes the whole socket now, discarding what is queued. If that is anything, a TCP peer is
     /// reset, so that it cannot take what it got for the whole.
     pub fn destroy(&self) -> Closing {
@@ -291,12 +305,62 @@ impl TcpStream {
     }
 }
 
-handle_methods! {
-    /// Closes the socket, once that cannot destroy what has been written. Input is discarded meanwhile.
-    /// It gives up at the loop's stall limit. The result is the stream's first error, if it had one.
-    ///
-    /// A stream that is dropped by a panic or a deadline resets its peer instead of ending.
-    impl TcpStream => stream.handle, close: |mut this| this.stream.close()
+impl AsyncRead for TcpStream {
+    #[inline]
+    fn poll_read(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let Self { input, stream } = self.get_mut();
+        input.poll_read(&stream.handle, cx, buf)
+    }
+}
+
+impl AsyncBufRead for TcpStream {
+    #[inline]
+    fn poll_fill_buf(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<&[u8]>> {
+        let Self { input, stream } = self.get_mut();
+        input.poll_fill_buf(&stream.handle, cx)
+    }
+
+    #[inline]
+    fn consume(self: Pin<&mut Self>, count: usize) {
+        let Self { input, stream } = self.get_mut();
+        input.consume(&stream.handle, count);
+    }
+}
+
+impl AsyncWrite for TcpStream {
+    #[inline]
+    fn poll_write(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.stream.handle.get()?.poll_write(cx, &[IoSlice::new(bytes)])
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        self.stream.handle.get()?.poll_write(cx, slices)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    #[inline]
+    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.stream.handle.get()?.poll_flush(cx)
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.stream.handle.get()?.poll_shutdown(cx)
+    }
 }
 
 impl TryFrom<std::net::TcpStream> for TcpStream {
@@ -321,6 +385,8 @@ impl Whole for TcpStream {
 }
 
 impl_as_fd!([] TcpStream => stream);
-// `AsyncRead`'s `poll_read` is `Input::poll_read`, and `AsyncWrite`'s `poll_write` is `Stream::poll_write`.
-impl_read!([] TcpStream => stream);
-impl_write!([] TcpStream => stream);
+impl_write!([] &TcpStream => stream);
+handle_methods!(but_close [] TcpStream => stream.handle);
+bridge!(AsyncRead for [] TcpStream);
+bridge!(AsyncBufRead for [] TcpStream);
+bridge!(AsyncWrite for [] TcpStream);

@@ -14,7 +14,7 @@ use bytes::BufMut;
 use phaseloop_executor::Closing;
 use phaseloop_executor::raw::{Site, handle_methods};
 use socket2::{Domain, Type};
-use tokio::io::ReadBuf;
+use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
 
 use super::address::{from_path, path_of, to_unix};
 use super::connect::connect;
@@ -25,7 +25,7 @@ use crate::input::{Input, StillBuffered};
 use crate::reactor::{Interest, Ready, impl_as_fd};
 use crate::socket::{self, Socket};
 use crate::stream::{Ending, Origin, Protocol, StreamHandle};
-use crate::traits::{impl_read, impl_write};
+use crate::traits::{bridge, impl_write};
 use crate::{eviction, sys};
 
 /// A Unix stream socket. It is read, written and cancelled as a [`TcpStream`](super::TcpStream) is,
@@ -240,6 +240,18 @@ impl UnixStream {
         self.stream.async_io(&self.input, interest, call).await
     }
 
+    /// Closes the socket, once the kernel has what has been written. It gives up at the loop's stall
+    /// limit. The result is the stream's first error, if it had one.
+    ///
+    /// The future is ready only in the closing phase. Dropping the stream starts the same close.
+    ///
+    /// # Cancelling
+    ///
+    /// The close starts with the call. Dropping the future only gives up the result.
+    pub fn close(mut self) -> Closing {
+        self.stream.close()
+    }
+
     /// Closes the whole socket now, discarding what is queued. If that is anything, a TCP peer is
     /// reset, so that it cannot take what it got for the whole.
     pub fn destroy(&self) -> Closing {
@@ -286,10 +298,62 @@ impl UnixStream {
     }
 }
 
-handle_methods! {
-    /// Closes the socket, once the kernel has what has been written. It gives up at the loop's stall
-    /// limit. The result is the stream's first error, if it had one.
-    impl UnixStream => stream.handle, close: |mut this| this.stream.close()
+impl AsyncRead for UnixStream {
+    #[inline]
+    fn poll_read(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let Self { input, stream } = self.get_mut();
+        input.poll_read(&stream.handle, cx, buf)
+    }
+}
+
+impl AsyncBufRead for UnixStream {
+    #[inline]
+    fn poll_fill_buf(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<&[u8]>> {
+        let Self { input, stream } = self.get_mut();
+        input.poll_fill_buf(&stream.handle, cx)
+    }
+
+    #[inline]
+    fn consume(self: Pin<&mut Self>, count: usize) {
+        let Self { input, stream } = self.get_mut();
+        input.consume(&stream.handle, count);
+    }
+}
+
+impl AsyncWrite for UnixStream {
+    #[inline]
+    fn poll_write(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.stream.handle.get()?.poll_write(cx, &[IoSlice::new(bytes)])
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        self.stream.handle.get()?.poll_write(cx, slices)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    #[inline]
+    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.stream.handle.get()?.poll_flush(cx)
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.stream.handle.get()?.poll_shutdown(cx)
+    }
 }
 
 impl TryFrom<net::UnixStream> for UnixStream {
@@ -314,9 +378,11 @@ impl Whole for UnixStream {
 }
 
 impl_as_fd!([] UnixStream => stream);
-// `AsyncRead`'s `poll_read` is `Input::poll_read`, and `AsyncWrite`'s `poll_write` is `Stream::poll_write`.
-impl_read!([] UnixStream => stream);
-impl_write!([] UnixStream => stream);
+impl_write!([] &UnixStream => stream);
+handle_methods!(but_close [] UnixStream => stream.handle);
+bridge!(AsyncRead for [] UnixStream);
+bridge!(AsyncBufRead for [] UnixStream);
+bridge!(AsyncWrite for [] UnixStream);
 
 /// The credentials of a process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -28,8 +28,7 @@ pub use stdio::{Stderr, Stdin, Stdout, stderr, stdin, stdout};
 
 use crate::input::{Reader, refuse};
 use crate::reactor::{Direction, Interest, Loan, Ready, Source, closed_error};
-use crate::socket::MOST_SLICES;
-use crate::sys;
+use crate::sys::{self, MOST_SLICES};
 
 /// How a descriptor is used without blocking.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

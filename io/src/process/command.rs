@@ -8,13 +8,13 @@ use std::panic::Location;
 use std::path::Path;
 use std::process::{self, ExitStatus, Output, Stdio};
 
+use phaseloop_executor::consume_budget;
 use phaseloop_executor::raw::{expect_loop, flush_now};
 
 use super::Child;
 use super::extra_fds::ExtraFds;
 use crate::eviction::making_room;
 use crate::fs::Barrier;
-use crate::reactor::pay_for_a_syscall;
 use crate::signal::unblock_all_in_child;
 
 /// [`std::process::Command`], for a child that the loop waits for.
@@ -158,7 +158,7 @@ impl Command {
     pub fn status(&mut self) -> impl Future<Output = io::Result<ExitStatus>> + use<> {
         let child = self.spawn();
         async {
-            pay_for_a_syscall().await;
+            consume_budget().await;
             let mut child = child?;
             (child.stdout, child.stderr) = (None, None);
             child.wait().await
@@ -174,7 +174,7 @@ impl Command {
     pub fn output(&mut self) -> impl Future<Output = io::Result<Output>> + use<> {
         let child = self.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         async {
-            pay_for_a_syscall().await;
+            consume_budget().await;
             child?.wait_with_output().await
         }
     }

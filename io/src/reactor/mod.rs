@@ -17,7 +17,6 @@ use std::mem::ManuallyDrop;
 use std::rc::Rc;
 
 use phaseloop_executor::driver::Wait;
-use phaseloop_executor::raw::{Cost, spend};
 use slab::Slab;
 
 pub(crate) use foreign::Foreign;
@@ -105,9 +104,4 @@ impl Reactor {
 /// Whether this thread's loop may use what only Linux has.
 pub(crate) fn uses_linux_calls() -> bool {
     Reactor::current().is_some_and(|reactor| reactor.selector.uses_linux_calls())
-}
-
-/// For an operation that may be ready at once without going through a [`Source`].
-pub(crate) async fn pay_for_a_syscall() {
-    std::future::poll_fn(|cx| spend(cx, Cost::Syscall)).await;
 }

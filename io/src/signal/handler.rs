@@ -110,8 +110,7 @@ impl DefaultActionGuard {
         Ok(Self { _signals: signals.map(install).collect::<io::Result<_>>()? })
     }
 
-    /// Whether some thread is between `before` and its own `continued`. What another undoes meanwhile
-    /// would stay undone through a stop.
+    /// Whether some thread has run `before`, and has yet to stop the process and be continued.
     pub(crate) fn is_action_under_way() -> bool {
         DEFAULT_ACTIONS.load(SeqCst) > 0
     }

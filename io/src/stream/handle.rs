@@ -5,8 +5,8 @@ use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::task::{Context, Poll, ready};
 
-use phaseloop_executor::Closing;
 use phaseloop_executor::raw::{Cost, Handle, Site, is_failing, spend};
+use phaseloop_executor::{Closing, consume_budget};
 use tokio::io::ReadBuf;
 
 use super::close::CloseFlags;
@@ -137,7 +137,7 @@ impl StreamHandle {
         mut operation: impl FnMut() -> io::Result<T>,
     ) -> io::Result<T> {
         loop {
-            crate::reactor::pay_for_a_syscall().await;
+            consume_budget().await;
             match self.try_io(input, interest, &mut operation) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                 result => return result,

@@ -23,6 +23,7 @@ use std::rc::Rc;
 use std::task::{Context, Poll};
 
 use futures_channel::oneshot;
+use phaseloop_executor::consume_budget;
 use phaseloop_executor::raw::{
     Cause, Drain, Handle, JobClass, Kind, Site, Waiters, handle_methods,
 };
@@ -33,7 +34,7 @@ pub(super) use shared::clear;
 
 use super::outstanding::Barrier;
 use super::pool::on_pool;
-use crate::reactor::{closed_error, pay_for_a_syscall};
+use crate::reactor::closed_error;
 use event::Skip;
 use inbox::Inbox;
 
@@ -112,7 +113,7 @@ impl FsEvents {
     }
 
     async fn open(site: Site, path: &Path) -> io::Result<Self> {
-        pay_for_a_syscall().await;
+        consume_budget().await;
         // An earlier change must not be reported as news.
         if Barrier::now().is_some() {
             on_pool(JobClass::Query, "FsEvents", site, [path.to_owned()], |_| Ok(())).await?;
