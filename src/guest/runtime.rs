@@ -231,7 +231,10 @@ fn before_waiting() {
 }
 
 fn after_waiting() {
-    end_run_if(|until| until != Until::Woken);
+    end_run_if(|until| {
+        phaseloop_timers::update_turn_time();
+        until != Until::Woken
+    });
 }
 
 /// A thread that uses the runtime's `Handle` finds no run here.

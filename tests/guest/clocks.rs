@@ -92,3 +92,26 @@ async fn resuming_ours_resumes_tokios() {
     tokio::time::sleep(ms(20)).await;
     assert!(started.elapsed() >= ms(20));
 }
+
+#[phaseloop::test]
+async fn tokios_task_can_pause_both() {
+    let task = tokio::spawn(async {
+        tokio::time::sleep(ms(1)).await;
+        time::pause();
+        let ours = Instant::now();
+        tokio::time::sleep(ms(5)).await;
+        tokio::time::sleep(HOUR).await;
+        ours.elapsed()
+    });
+    assert!(task.await.unwrap() >= HOUR);
+}
+
+#[phaseloop::test]
+async fn the_cached_clock_is_fresh_after_tokios_waits() {
+    let task = tokio::spawn(async {
+        let before = Instant::now();
+        tokio::time::sleep(ms(20)).await;
+        time::turn_time() - before
+    });
+    assert!(task.await.unwrap() >= ms(20));
+}

@@ -162,6 +162,17 @@ async fn inspect_shows_the_time_in_the_guest_apart_from_the_waiting() {
     assert!(trace.events().iter().any(is_the_long_one));
 }
 
+#[phaseloop::test]
+async fn timing_that_tokios_task_turns_on_counts_its_next_wait() {
+    let task = tokio::spawn(async {
+        inspect::set_timing(true);
+        tokio::time::sleep(ms(50)).await;
+        inspect::metrics().timing.unwrap()
+    });
+    let timing = task.await.unwrap();
+    assert!(timing.idle > ms(0), "{timing:?}");
+}
+
 #[phaseloop::test(timeout = "30s")]
 async fn bodies_keep_their_order_within_one_of_tokios_tasks_and_have_none_between_two() {
     let (sender, receiver) = tokio::sync::oneshot::channel();

@@ -30,6 +30,7 @@ pub fn pause() {
     expect_loop();
     assert!(!is_paused(), "the clock is paused already");
     pause_at(Instant::now());
+    notify_outer_loop();
 }
 
 /// Lets a paused clock run on from where it stands.

@@ -13,6 +13,7 @@ use crate::error::contain;
 use crate::handle::Link;
 use crate::handle::close::CLOSE_HOOK;
 use crate::id::expect_loop;
+use crate::mailbox::notify_outer_loop;
 use crate::phase::{self, Phase};
 use crate::task::{self, Role, Task};
 use crate::turn;
@@ -77,6 +78,7 @@ pub fn set_timing(on: bool) {
         let fresh = on.then(|| Box::new(Stopwatch { this_run_began, ..Stopwatch::default() }));
         STOPWATCH.replace(fresh);
         update_hooks();
+        notify_outer_loop();
     }
 }
 
@@ -96,6 +98,7 @@ pub fn on_slow_poll(threshold: Duration, hook: impl Fn(&SlowPoll) + 'static) {
 pub(super) fn record_into(recording: &Rc<Recording>) {
     RECORDINGS.with_borrow_mut(|all| all.push(Rc::downgrade(recording)));
     update_hooks();
+    notify_outer_loop();
 }
 
 fn wants_events() -> bool {
