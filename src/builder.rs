@@ -223,9 +223,13 @@ impl Builder {
         )?;
         let timers = TimerDriver::install();
         let (token, threads_gone) = mpsc::channel();
+        let start_paused = self.start_paused;
+        #[cfg(feature = "sim")]
+        let start_paused = start_paused || self.seed.is_some();
         #[cfg(feature = "tokio")]
-        let guest =
-            if self.hosts_tokio { Tokio::host(&io, &threads, self.local_flavor)? } else { None };
+        let host = || Tokio::host(&io, &threads, self.local_flavor, start_paused);
+        #[cfg(feature = "tokio")]
+        let guest = if self.hosts_tokio { host()? } else { None };
         let executor = Executor::new(Config {
             timers: timers.timers(),
             io: io.io(),
@@ -239,18 +243,16 @@ impl Builder {
             busy_poll: self.busy_poll,
             park_hooks: self.park_hooks,
             #[cfg(feature = "tokio")]
-            guest: guest.clone().map(|guest| guest as _),
+            guest: guest.map(|guest| guest as _),
             #[cfg(not(feature = "tokio"))]
             guest: None,
         })?;
         threads.home.get_or_init(Remote::current);
         #[cfg(feature = "sim")]
         self.seed.into_iter().for_each(phaseloop_io::sim::start);
-        if self.start_paused && !phaseloop_timers::is_paused() {
+        if start_paused && !phaseloop_timers::is_paused() {
             phaseloop_timers::pause();
         }
-        #[cfg(feature = "tokio")]
-        guest.inspect(|guest| guest.follow_clock());
         Ok(Loop::assemble(executor, timers, io, threads.on_stop.map(|_| threads_gone)))
     }
 

@@ -6,7 +6,7 @@ use std::cell::Cell;
 use std::pin::Pin;
 use std::time::{Duration, Instant};
 
-pub use crate::guest::{AroundJob, Guest};
+pub use crate::guest::{AroundJob, Guest, Sleeps, clock_has_changed, guests_paused_time};
 pub use crate::id::{Key, next_serial};
 use crate::id::{NO_LOOP, Site};
 pub use crate::local::remove_from;

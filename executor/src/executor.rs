@@ -117,7 +117,7 @@ impl Executor {
 
     /// Calls `hook` with true before each wait that only another thread can end, and with false after.
     pub fn on_standstill(&self, hook: Rc<dyn Fn(bool)>) {
-        turn::wait::STANDSTILL_HOOK.replace(Some(hook));
+        turn::sleep::STANDSTILL_HOOK.replace(Some(hook));
     }
 
     /// Whether another thread may have a way to wake the loop: a waker, a `Remote` or a `NotifySender`.

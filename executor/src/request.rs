@@ -100,6 +100,9 @@ pub(crate) fn open(kind: &'static str, site: Site, job: Option<OnPool>) -> Key {
 /// The owner has let go. The slot stays until the pool has answered too.
 pub(crate) fn release(slot: usize) {
     drop(update(slot, |entry| entry.released = true));
+    if !any_keeps_loop_alive() {
+        guest::end_wait();
+    }
 }
 
 /// The pool has answered.

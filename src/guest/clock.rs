@@ -9,7 +9,7 @@ use std::sync::mpsc;
 use std::task::{Context, Waker};
 use std::time::Duration;
 
-use phaseloop_timers::{Instant, is_paused, next_deadline, pause_at};
+use phaseloop_timers::{Instant, is_paused, next_deadline, pause_at, resume};
 use tokio::time as theirs;
 
 const RESOLUTION: Duration = Duration::from_millis(1);
@@ -55,18 +55,26 @@ impl Clocks {
                 (!theirs_is_paused()).then(theirs::pause);
                 self.origin.set(Some((Instant::now(), theirs::Instant::now())));
             }
-            (true, Some((our_origin, their_origin))) => {
-                let following = our_origin + their_origin.elapsed();
+            (true, Some(_)) if !is_simulated() && !theirs_is_paused() => {
+                self.origin.set(None);
+                resume();
+            }
+            (true, Some(_)) => {
+                let following = self.following().expect("there is an origin");
+                pause_at(Instant::now().max(following));
                 let lead = Instant::now() - following;
-                if lead.is_zero() {
-                    pause_at(following);
-                } else if theirs_is_paused() {
+                if !lead.is_zero() && theirs_is_paused() {
                     // The first poll moves the clock, and the rest only yields.
                     let advance = std::pin::pin!(theirs::advance(lead));
                     let _ = advance.poll(&mut Context::from_waker(Waker::noop()));
                 }
             }
         }
+    }
+
+    /// What tokio's clock reads, on ours.
+    pub(super) fn following(&self) -> Option<Instant> {
+        self.origin.get().map(|(ours, theirs)| ours + theirs.elapsed())
     }
 
     pub(super) fn next_step(&self, any_job_out: bool) -> Step {
@@ -104,6 +112,13 @@ impl Clocks {
         self.origin.set(None);
         self.blocker.take();
     }
+}
+
+fn is_simulated() -> bool {
+    #[cfg(feature = "sim")]
+    return phaseloop_executor::simulation::is_running();
+    #[cfg(not(feature = "sim"))]
+    false
 }
 
 /// tokio has no way to ask.

@@ -7,19 +7,22 @@
 mod budget;
 mod clock;
 mod runtime;
+mod threads;
 
 use std::cell::{Cell, RefCell};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use budget::Budget;
 use clock::{Clocks, Step};
-use phaseloop_executor::driver::{AroundJob, Guest, wake_on_work};
+use phaseloop_executor::driver::{AroundJob, Guest, Sleeps, wake_on_work};
 use phaseloop_io::IoDriver;
+use phaseloop_timers::is_paused;
 use runtime::{Runtime, Until};
 use tokio::runtime::Handle;
 
@@ -46,13 +49,15 @@ impl Tokio {
         io: &IoDriver,
         threads: &ThreadSettings,
         is_local: bool,
+        start_paused: bool,
     ) -> io::Result<Option<Rc<Self>>> {
         if !runtime::is_thread_free() {
             return Ok(None);
         }
         let poller = io.as_fd().as_raw_fd();
+        let runtime = Runtime::new(poller, threads, is_local, start_paused)?;
         Ok(Some(Rc::new(Self {
-            runtime: RefCell::new(Some(Runtime::new(poller, threads, is_local)?.into())),
+            runtime: RefCell::new(Some(runtime.into())),
             poller,
             threads: threads.clone(),
             is_local,
@@ -67,17 +72,11 @@ impl Tokio {
         self.runtime.borrow().clone().expect("it is used only while it is available")
     }
 
-    /// Does `work` with the two clocks in step, before and after.
+    /// Does `work`, which may move tokio's clock.
     fn with_runtime<R>(&self, work: impl FnOnce(&Runtime) -> R) -> R {
-        self.clocks.keep_in_step();
         let result = work(&self.runtime());
         self.clocks.keep_in_step();
         result
-    }
-
-    /// Pauses tokio's clock, if the loop's is.
-    pub(crate) fn follow_clock(&self) {
-        self.clocks.keep_in_step();
     }
 }
 
@@ -111,29 +110,39 @@ impl Guest for Tokio {
 
     fn run_once(&self, is_needed: bool) {
         let now = Instant::now();
-        if is_needed
-            || now - self.last_round.get() > BETWEEN_ROUNDS
-            || phaseloop_timers::is_paused()
-        {
+        if is_needed || now - self.last_round.get() > BETWEEN_ROUNDS || is_paused() {
             self.last_round.set(now);
             self.clocks.note_activity();
             self.with_runtime(|runtime| runtime.run(Until::OneRound, |_| {}));
         }
     }
 
-    fn wait(&self, any_job_out: bool, is_timed: bool) -> Option<Instant> {
+    fn wait(&self, sleeps: Sleeps, any_job_out: bool) -> Option<Instant> {
         let listen = |waker: &_| wake_on_work(Some(waker));
-        self.with_runtime(|runtime| match self.clocks.next_step(any_job_out) {
-            Step::Run if is_timed => runtime.run(Until::Unparked(None), listen),
-            Step::Run => runtime.run(Until::Woken, listen),
+        let step =
+            if sleeps == Sleeps::Never { Step::Settle } else { self.clocks.next_step(any_job_out) };
+        self.with_runtime(|runtime| match step {
+            Step::Run if sleeps == Sleeps::Freely => runtime.run(Until::Woken, listen),
+            Step::Run => runtime.run(Until::Unparked(None), listen),
             Step::Wait(limit) => runtime.run(Until::Unparked(limit), listen),
             Step::Settle => {
-                runtime.run(Until::Idle, listen);
-                runtime.was_idle().then(|| self.clocks.note_idleness());
+                runtime.run(Until::Idle, listen).inspect(|_| self.clocks.note_idleness());
                 None
             }
             Step::Moved => runtime.run(Until::OneRound, listen),
         })
+    }
+
+    fn has_woken_tasks(&self) -> bool {
+        self.runtime().has_woken_tasks()
+    }
+
+    fn follow_clock(&self) {
+        self.clocks.keep_in_step();
+    }
+
+    fn paused_time(&self) -> Option<Instant> {
+        self.clocks.following().map(Into::into)
     }
 
     fn saw_poller_readable(&self) -> bool {
@@ -150,15 +159,15 @@ impl Guest for Tokio {
     }
 
     /// The closes that this starts may want timers and sockets, so a new runtime takes over.
-    fn drop_tasks(&self, limit: Duration) -> bool {
+    fn drop_tasks(&self) -> Option<Pin<Box<dyn Future<Output = ()>>>> {
         if !self.is_first.take() && self.tasks() == 0 {
-            return false;
+            return None;
         }
         self.clocks.forget();
-        let Some(old) = self.runtime.take().and_then(Rc::into_inner) else { return false };
-        old.shut_down(limit);
-        self.runtime
-            .replace(Runtime::new(self.poller, &self.threads, self.is_local).ok().map(Rc::new));
-        true
+        let jobs = self.runtime.take().and_then(Rc::into_inner)?.shut_down();
+        let new = Runtime::new(self.poller, &self.threads, self.is_local, is_paused());
+        self.runtime.replace(new.ok().map(Rc::new));
+        self.is_available().then(|| self.clocks.keep_in_step());
+        Some(Box::pin(jobs))
     }
 }

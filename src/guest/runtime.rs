@@ -12,7 +12,7 @@ use std::io;
 use std::mem::{self, ManuallyDrop};
 use std::os::fd::RawFd;
 use std::pin::pin;
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
@@ -20,10 +20,8 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::runtime::{Builder, EnterGuard, Handle, Id, LocalOptions, LocalRuntime, RuntimeMetrics};
 
+use super::threads::BlockingThreads;
 use crate::threads::ThreadSettings;
-
-/// How long a shutdown holds up the loop, before it leaves the waiting for its threads to a job.
-const LONGEST_SHUTDOWN: Duration = Duration::from_secs(1);
 
 /// How long [`Runtime::run`] goes on.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,8 +63,8 @@ impl Flavor {
         either!(self, block_on(future));
     }
 
-    fn shutdown_timeout(self, limit: Duration) {
-        either!(self, shutdown_timeout(limit));
+    fn shutdown_background(self) {
+        either!(self, shutdown_background());
     }
 }
 
@@ -75,8 +73,7 @@ struct Parts {
     context: EnterGuard<'static>,
     metrics: RuntimeMetrics,
     runtime: Flavor,
-    /// How many blocking threads it has.
-    threads: Arc<(Mutex<usize>, Condvar)>,
+    threads: Arc<BlockingThreads>,
 }
 
 thread_local! {
@@ -94,25 +91,13 @@ impl Runtime {
         poller: RawFd,
         settings: &ThreadSettings,
         is_local: bool,
+        start_paused: bool,
     ) -> io::Result<Self> {
         let mut builder = Builder::new_current_thread();
-        builder.enable_all().max_blocking_threads(settings.blocking);
+        // A clock that is paused later is between two ticks, so that every sleep would be rounded up.
+        builder.enable_all().start_paused(start_paused);
         builder.on_thread_park(before_waiting).on_thread_unpark(after_waiting);
-        settings.name.clone().map(|name| builder.thread_name_fn(move || name()));
-        settings.stack_size.map(|size| builder.thread_stack_size(size));
-
-        let threads = Arc::new((Mutex::new(0), Condvar::new()));
-        let [starting, stopping] = [(); 2].map(|()| (settings.clone(), threads.clone()));
-        builder.on_thread_start(move || {
-            *starting.1.0.lock().expect("no panic while counting") += 1;
-            starting.0.thread_has_started();
-        });
-        builder.on_thread_stop(move || {
-            stopping.0.thread_will_stop();
-            *stopping.1.0.lock().expect("no panic while counting") -= 1;
-            stopping.1.1.notify_all();
-        });
-
+        let threads = BlockingThreads::configure(&mut builder, settings);
         let runtime = match is_local {
             true => Flavor::Local(builder.build_local(LocalOptions::default())?),
             false => Flavor::CurrentThread(builder.build()?),
@@ -173,24 +158,14 @@ impl Runtime {
         self.0.poller.poll_read_ready(&mut Context::from_waker(Waker::noop())).is_ready()
     }
 
-    /// Whether the last run got as far as running out of work.
-    pub(super) fn was_idle(&self) -> bool {
-        IDLE_SINCE.get().is_some()
+    /// A task that is woken outside a `block_on` goes to this queue.
+    pub(super) fn has_woken_tasks(&self) -> bool {
+        self.0.metrics.global_queue_depth() > 0
     }
 
-    /// Drops the tasks, and has teardown wait for the blocking jobs. It must be current.
-    pub(super) fn shut_down(self, limit: Duration) {
-        // SAFETY: `self` is neither dropped nor used again.
-        let Parts { poller, context, runtime, threads, .. } =
-            unsafe { ManuallyDrop::take(&mut ManuallyDrop::new(self).0) };
-        drop((poller, context));
-        runtime.shutdown_timeout(limit.min(LONGEST_SHUTDOWN));
-        if threads.0.lock().is_ok_and(|count| *count > 0) {
-            let any_left = |count: &mut usize| *count > 0;
-            crate::spawn_blocking(move || {
-                threads.0.lock().is_ok_and(|count| threads.1.wait_while(count, any_left).is_ok())
-            });
-        }
+    /// Drops the tasks. The future is ready when the blocking jobs have ended.
+    pub(super) fn shut_down(self) -> impl Future<Output = ()> {
+        self.0.threads.clone().join()
     }
 }
 
@@ -209,7 +184,7 @@ impl Drop for Runtime {
             let id = runtime.handle().id();
             mem::forget(LEFT_ENTERED.with(|left| left.replace(Some((id, context)))));
         }
-        runtime.shutdown_timeout(Duration::ZERO);
+        runtime.shutdown_background();
     }
 }
 
@@ -225,8 +200,7 @@ fn before_waiting() {
         if until != Until::Woken {
             IDLE_SINCE.set(Some(Instant::now()));
         }
-        // One of tokio's tasks may have stopped the last thing that kept the loop alive.
-        until == Until::Idle || !crate::is_alive()
+        until == Until::Idle
     });
 }
 

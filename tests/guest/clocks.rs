@@ -115,3 +115,44 @@ async fn the_cached_clock_is_fresh_after_tokios_waits() {
     });
     assert!(task.await.unwrap() >= ms(20));
 }
+
+#[phaseloop::test(start_paused)]
+async fn tokios_sleeps_are_exact_from_a_paused_start() {
+    let (started, second) = (tokio::time::Instant::now(), Duration::from_secs(1));
+    tokio::time::sleep(second).await;
+    assert_eq!(started.elapsed(), second);
+
+    let task = tokio::spawn(tokio::time::sleep(second));
+    tokio::time::advance(second).await;
+    tokio::task::yield_now().await;
+    assert!(task.is_finished());
+}
+
+#[phaseloop::test]
+async fn no_move_of_either_clock_is_lost_in_either_kind_of_task() {
+    async fn moves() -> [Duration; 2] {
+        time::pause();
+        let (ours, theirs) = (Instant::now(), tokio::time::Instant::now());
+        tokio::time::advance(HOUR).await;
+        assert_eq!(ours.elapsed(), HOUR);
+        time::advance(HOUR).await;
+        tokio::time::advance(HOUR).await;
+        sleep(HOUR).await;
+        let elapsed = [ours.elapsed(), theirs.elapsed()];
+        time::resume();
+        elapsed
+    }
+    assert_eq!(moves().await, [4 * HOUR; 2]);
+    assert_eq!(tokio::spawn(moves()).await.unwrap(), [4 * HOUR; 2]);
+}
+
+#[phaseloop::test(start_paused)]
+async fn resuming_tokios_resumes_ours() {
+    tokio::time::resume();
+    tokio::task::yield_now().await;
+    let started = std::time::Instant::now();
+    for _ in 0..10 {
+        sleep(ms(2)).await;
+    }
+    assert!(started.elapsed() >= ms(20));
+}

@@ -8,3 +8,4 @@ mod contexts;
 mod fairness;
 mod mixing;
 mod teardown;
+mod turns;

@@ -60,3 +60,35 @@ fn tokios_blocking_jobs_are_waited_for_even_if_they_need_the_loop() {
     });
     assert!(*finished.lock().unwrap());
 }
+
+#[test]
+fn a_blocking_job_that_waits_for_a_tasks_drop_is_released_and_waited_for() {
+    let (answer, heard) = std::sync::mpsc::channel();
+    let event_loop = phaseloop::Loop::new().unwrap();
+    event_loop.block_on(async {
+        let (held, released) = oneshot::channel::<()>();
+        let (started, has_started) = oneshot::channel();
+        tokio::spawn(async move { (pending::<()>().await, held) });
+        tokio::task::spawn_blocking(move || {
+            started.send(()).unwrap();
+            let was_dropped = released.blocking_recv().is_err();
+            answer.send(was_dropped).unwrap();
+        });
+        has_started.await.unwrap();
+    });
+    drop(event_loop);
+    assert_eq!(heard.try_recv(), Ok(true));
+}
+
+#[test]
+fn a_write_to_tokios_file_is_finished_though_its_thread_has_only_just_been_spawned() {
+    let directory = tempfile::tempdir().unwrap();
+    for round in 0..50 {
+        let path = directory.path().join(round.to_string());
+        phaseloop::block_on(async {
+            let mut file = tokio::fs::File::from_std(std::fs::File::create(&path).unwrap());
+            tokio::io::AsyncWriteExt::write_all(&mut file, b"kept").await.unwrap();
+        });
+        assert_eq!(std::fs::read(path).unwrap(), b"kept");
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use phaseloop_executor::driver::{Clock, loop_local};
+use phaseloop_executor::driver::{Clock, guests_paused_time, loop_local};
 
 use crate::monotonic;
 
@@ -44,9 +44,15 @@ pub(crate) fn now(clock: Clock) -> i64 {
 pub(crate) fn reading_at(real: i64) -> i64 {
     match MODE.get() {
         Mode::Real => real,
-        Mode::PausedAt(reading) => reading,
+        Mode::PausedAt(reading) => paused_reading(reading),
         Mode::Ahead(lead) => real.saturating_add(lead),
     }
+}
+
+/// A guest's task can advance the guest's clock, and ours catches up only after that task's poll.
+#[inline(never)]
+fn paused_reading(reading: i64) -> i64 {
+    guests_paused_time().map_or(reading, |theirs| monotonic::from_std(theirs).max(reading))
 }
 
 /// The real moment at which the clock will read `reading`. A paused one never will.

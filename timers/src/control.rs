@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use phaseloop_executor::Phase;
-use phaseloop_executor::driver::{Clock, notify_outer_loop};
+use phaseloop_executor::driver::{Clock, clock_has_changed};
 use phaseloop_executor::raw::expect_loop;
 
 use crate::clock::{self, MODE, Mode};
@@ -30,7 +30,7 @@ pub fn pause() {
     expect_loop();
     assert!(!is_paused(), "the clock is paused already");
     pause_at(Instant::now());
-    notify_outer_loop();
+    clock_has_changed();
 }
 
 /// Lets a paused clock run on from where it stands.
@@ -43,7 +43,7 @@ pub fn resume() {
     assert!(is_paused(), "the clock is not paused, so it cannot be resumed");
     assert!(!clock::is_simulated(), "a simulation's clock cannot be resumed");
     MODE.set(Mode::Ahead(Instant::now().0.saturating_sub(real_now().0)));
-    notify_outer_loop();
+    clock_has_changed();
 }
 
 /// Moves a paused clock on by exactly `duration`, and resumes once the timers which that made due
@@ -64,6 +64,7 @@ pub async fn advance(duration: Duration) {
         "the clock cannot advance by {duration:?}: that is past the last deadline, some 290 years on"
     );
     pause_at(target);
+    clock_has_changed();
     Phase::Timers.next().await;
 }
 

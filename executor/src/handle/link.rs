@@ -9,6 +9,7 @@ use super::pending::Undelivered;
 use super::scope::Members;
 use super::tick::Ticks;
 use super::{Kind, table};
+use crate::guest;
 use crate::id::{HandleId, Site};
 use crate::task::PollMark;
 use crate::waiters::Waiters;
@@ -159,6 +160,9 @@ impl Link {
                 (&table::WAITED_ON, KeepAlive::WhileWaited),
             ] {
                 count.set(count.get() + usize::from(after == how) - usize::from(before == how));
+            }
+            if after == KeepAlive::None {
+                guest::end_wait();
             }
         }
     }

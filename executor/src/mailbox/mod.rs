@@ -71,6 +71,11 @@ pub fn wake_on_work(waker: Option<&Waker>) {
     }
 }
 
+/// Whether that waker has yet to be woken.
+pub(crate) fn is_outer_loop_waiting() -> bool {
+    OUTER_LOOP_IS_WAITING.get()
+}
+
 /// Call this on giving the loop work. See [`wake_on_work`].
 #[inline]
 pub fn notify_outer_loop() {

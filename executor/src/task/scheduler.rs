@@ -206,6 +206,9 @@ impl Task {
         if !self.is_done() {
             REFERENCED_COUNT.set(REFERENCED_COUNT.get() + usize::from(on) - usize::from(was));
         }
+        if was && !on {
+            guest::end_wait();
+        }
     }
 
     // ---- Running ----

@@ -7,6 +7,8 @@
 
 mod alive;
 mod embed;
+mod host;
+pub(crate) mod sleep;
 pub(crate) mod span;
 pub(crate) mod wait;
 
@@ -84,7 +86,7 @@ fn turn(mode: RunMode) {
     pending_pass();
     watchers_pass(Phase::Idle);
     watchers_pass(Phase::Prepare);
-    poll_pass(may_wait && !STOP_REQUESTED.get());
+    poll_pass(may_wait && !STOP_REQUESTED.get(), mode);
     for _ in 0..PENDING_PASSES_AFTER_POLL {
         if !has_pending() {
             break;
@@ -168,9 +170,9 @@ fn watchers_pass(phase: Phase) {
     }
 }
 
-fn poll_pass(may_wait: bool) {
+fn poll_pass(may_wait: bool, mode: RunMode) {
     yielding::release();
-    let has_events = wait::wait(may_wait);
+    let has_events = wait::wait(may_wait, mode == RunMode::Once);
     timers().refresh_clock();
     pass(Phase::Poll, has_events || has_mail() || notify::any_sent() || task::any_ready(), || {
         task::run_woken();
@@ -243,9 +245,7 @@ fn is_alive_after_draining() -> bool {
 pub fn stop() {
     expect_loop();
     STOP_REQUESTED.set(true);
-    if guest::is_running() {
-        mailbox::notify_outer_loop();
-    }
+    guest::end_wait();
 }
 
 // ---- Between runs ----
@@ -265,6 +265,7 @@ impl Running {
              tasks, so await the future instead"
         );
         guest::check_availability();
+        guest::get().inspect(|guest| guest.follow_clock());
         mailbox::wake_on_work(None);
         mailbox::with(Mailbox::wake_up);
         flush::set_in_run(true);

@@ -5,26 +5,23 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::alive::{STOP_REQUESTED, has_mail, has_work_at_hand, is_alive};
-use super::embed::is_embedded;
-use super::span::{SPAN_HOOK, Span, timed, timed_guest};
-use crate::driver::{Wait, io, timers};
-use crate::guest::{self, Guest};
-use crate::id::is_simulated;
-use crate::mailbox::{self, Mailbox};
-use crate::phase::{self, Phase};
-use crate::{flush, request, spin, task, yielding};
+use super::host;
+use super::sleep::{Found, STANDSTILL_HOOK, look, sleep};
+use super::span::{SPAN_HOOK, Span, timed};
+use crate::driver::{Wait, timers};
+use crate::guest::{self, Guest, Sleeps};
+use crate::phase::Phase;
+use crate::phases::watchers;
+use crate::{flush, spin};
+
+/// What to call before a wait, and after it.
+type ParkHooks = [Option<Rc<dyn Fn()>>; 2];
 
 loop_local! {
     /// How long to look for events before sleeping.
     static BUSY_POLL: Cell<Duration> = Cell::new(Duration::ZERO);
     static PARK_HOOKS: RefCell<ParkHooks> = RefCell::new([None, None]);
-    pub(crate) static STANDSTILL_HOOK: RefCell<Option<StandstillHook>> = RefCell::new(None);
 }
-
-type StandstillHook = Rc<dyn Fn(bool)>;
-
-/// What to call before a wait, and after it.
-type ParkHooks = [Option<Rc<dyn Fn()>>; 2];
 
 pub(crate) fn configure(busy_poll: Duration, park_hooks: ParkHooks) {
     BUSY_POLL.set(busy_poll);
@@ -33,151 +30,83 @@ pub(crate) fn configure(busy_poll: Duration, park_hooks: ParkHooks) {
 
 /// Waits until there is something to do, if it may and there is not. True if any descriptor is ready.
 #[inline]
-pub(super) fn wait(may_wait: bool) -> bool {
-    let timeout =
-        || if has_work_at_hand() || !is_alive() { Wait::No } else { timers().next_deadline() };
+pub(super) fn wait(may_wait: bool, is_last_turn: bool) -> bool {
     let (guest, mut limit) = (guest::get(), if may_wait { timeout() } else { Wait::No });
+    let guest = guest.as_deref();
     if limit == Wait::No {
-        guest.inspect(|guest| run_once(&**guest));
+        guest.map(host::run_once);
         return look();
     }
     let [before, after] = PARK_HOOKS.with_borrow(Clone::clone);
-    if let Some(hook) = before {
-        hook();
+    if let Some(hook) = &before {
+        match guest.map_or(Found::Nothing, |guest| host::run_until_idle(guest, limit)) {
+            Found::Nothing => hook(),
+            found => return found == Found::Events,
+        }
         flush::flush_now();
-        limit = if STOP_REQUESTED.get() { Wait::No } else { timeout() };
+        limit = if guest.is_some_and(Guest::has_woken_tasks) { Wait::No } else { timeout() };
     }
-    let has_events = timed(Span::Wait, || wait_for_work(limit, guest.as_deref()));
+    // Unless somebody could tell, what a guest does needs no turn.
+    let is_observed = guest.is_some() && (is_last_turn || are_waits_observed());
+    let sleeps = if is_observed { Sleeps::Once } else { Sleeps::Freely };
+    let has_events = timed(Span::Wait, || wait_for_work(limit, guest, sleeps));
     after.inspect(|hook| hook());
+    guest.filter(|guest| is_observed && guest.tasks() > 0).map(host::run_once);
     has_events
+}
+
+fn timeout() -> Wait {
+    let has_work = has_work_at_hand() || STOP_REQUESTED.get() || !is_alive();
+    if has_work { Wait::No } else { timers().next_deadline() }
+}
+
+fn are_waits_observed() -> bool {
+    SPAN_HOOK.get().is_some()
+        || PARK_HOOKS.with_borrow(|hooks| hooks.iter().any(Option::is_some))
+        || [Phase::Prepare, Phase::Check].into_iter().any(watchers::any_started)
 }
 
 /// The timers may ask to be woken short of their deadline, and a notification may come late for mail
 /// that has been read. Neither is worth a turn, so the wait goes on.
-fn wait_for_work(mut timeout: Wait, guest: Option<&dyn Guest>) -> bool {
+fn wait_for_work(mut timeout: Wait, guest: Option<&dyn Guest>, sleeps: Sleeps) -> bool {
     if timeout == Wait::No {
         return look();
     }
-    if let Some(has_events) = spin(timeout, guest) {
-        return has_events;
-    }
-    // A guest hears only of events that are new, so there must be none to start with.
-    if let Some(guest) =
-        guest.filter(|it| (io().is_watching() || it.saw_poller_readable()) && io().wait(Wait::No))
-    {
-        run_once(guest);
+    let mut found = spin(timeout, guest);
+    if found == Found::Nothing && guest.is_some_and(host::has_old_events) {
         return true;
     }
-    while timeout != Wait::No {
-        // One that has no tasks, and that no task has waited for, has no deadline to come before ours.
-        let is_in_use = |guest: &&dyn Guest| guest.tasks() > 0 || task::has_lent_a_waker();
-        let guest =
-            guest.filter(|guest| !is_simulated() || !timers().can_jump() || is_in_use(guest));
-        let has_events = guest.map_or_else(|| sleep(timeout), |guest| sleep_in(guest, timeout));
-        if has_events || has_mail() || guest.is_some_and(has_ended_the_wait) {
-            return has_events;
+    while found == Found::Nothing && timeout != Wait::No {
+        found = match guest.filter(|guest| host::does_the_sleeping(*guest)) {
+            Some(guest) => host::sleep_in(guest, timeout, sleeps),
+            None => Found::of(sleep(timeout), false),
+        };
+        if found != Found::Nothing || has_mail() {
+            break;
         }
         timers().refresh_clock();
         timeout = timers().next_deadline();
     }
-    false
+    found == Found::Events
 }
 
-/// A wait of no length. With no descriptor to ask about, it is not worth the system call.
-fn look() -> bool {
-    (io().is_watching() || is_embedded()) && io().wait(Wait::No)
-}
-
-/// If anything came, whether any descriptor is ready.
-fn spin(timeout: Wait, guest: Option<&dyn Guest>) -> Option<bool> {
-    let mut has_events = false;
+fn spin(timeout: Wait, guest: Option<&dyn Guest>) -> Found {
+    let mut found = Found::Nothing;
     let mut has_come = || {
-        guest.inspect(|guest| run_once(*guest));
-        has_events = look();
+        let has_work = guest.is_some_and(host::run_once);
         let is_due = matches!(timeout, Wait::Until(at) if at <= Instant::now());
-        has_events || is_due || has_mail() || guest.is_some_and(has_ended_the_wait)
+        found = Found::of(look(), has_work || is_due || has_mail());
+        found != Found::Nothing
     };
-    let has_come = match BUSY_POLL.get() {
-        Duration::ZERO => {
-            spin::expects_mail() && !timers().can_jump() && spin::spin_for_mail(has_come)
+    match BUSY_POLL.get() {
+        Duration::ZERO if spin::expects_mail() && !timers().can_jump() => {
+            spin::spin_for_mail(has_come);
         }
-        _ if timers().can_jump() => false,
-        limit => {
+        limit if !limit.is_zero() && !timers().can_jump() => {
             let started = Instant::now();
-            std::iter::from_fn(|| (started.elapsed() < limit).then(&mut has_come)).any(|it| it)
+            while started.elapsed() < limit && !has_come() {}
         }
-    };
-    has_come.then_some(has_events)
-}
-
-fn sleep(timeout: Wait) -> bool {
-    if timers().can_jump() && !is_clock_held() {
-        let has_events = look();
-        (!has_events && !has_mail()).then(|| timers().jump());
-        return has_events;
+        _ => {}
     }
-    asleep(|| io().wait(timeout)).unwrap_or_else(look)
-}
-
-/// A paused clock waits for the pool. In a simulation it is the pool that keeps to the clock.
-fn is_clock_held() -> bool {
-    request::any_job_out() && !is_simulated()
-}
-
-/// Does `wait` where mail will end it, unless there is some already.
-fn asleep<R>(wait: impl FnOnce() -> R) -> Option<R> {
-    let is_standstill = || timers().stands_still() && !request::any_job_out() && !io().is_awaited();
-    let hook = STANDSTILL_HOOK.with_borrow(Clone::clone).filter(|_| is_standstill());
-    hook.as_ref().inspect(|hook| hook(true));
-    let result = mailbox::with(Mailbox::fall_asleep).then(wait);
-    mailbox::with(Mailbox::wake_up);
-    hook.inspect(|hook| hook(false));
-    result
-}
-
-// ---- With a guest ----
-
-fn sleep_in(guest: &dyn Guest, timeout: Wait) -> bool {
-    let has_waited = io().set_alarm(timeout) && {
-        let waited = asleep(|| run(guest, || guest.wait(is_clock_held(), is_timed(guest))));
-        mailbox::wake_on_work(None);
-        waited.is_some()
-    };
-    (!has_waited || guest.saw_poller_readable() || is_simulated()) && io().wait(Wait::No)
-}
-
-fn run_once(guest: &dyn Guest) {
-    run(guest, || {
-        guest.run_once(guest.tasks() > 0 || yielding::any_released());
-        None
-    });
-}
-
-fn run(guest: &dyn Guest, work: impl FnOnce() -> Option<Instant>) {
-    struct Restore;
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            guest::set_running(false);
-            phase::switch_to(None);
-        }
-    }
-    let _restore = Restore;
-    phase::switch_to(Some(Phase::Poll));
-    guest::set_running(true);
-    task::BUDGET.set(0);
-    timed_guest(guest.tasks() > 0, work);
-}
-
-/// Whether the guest's tasks have done something that needs a turn. So does timing them, since a wait
-/// is counted only when it ends.
-fn has_ended_the_wait(guest: &dyn Guest) -> bool {
-    has_work_at_hand()
-        || flush::any_held()
-        || STOP_REQUESTED.get()
-        || !is_alive()
-        || is_timed(guest)
-}
-
-fn is_timed(guest: &dyn Guest) -> bool {
-    SPAN_HOOK.get().is_some() && guest.tasks() > 0
+    found
 }
