@@ -12,7 +12,7 @@ use phaseloop_timers::TimerDriver;
 
 use crate::Loop;
 #[cfg(feature = "tokio")]
-use crate::guest::Tokio;
+use crate::guest::{self, Tokio};
 use crate::threads::ThreadSettings;
 
 /// Runs `future` on a new loop, then tears the loop down, so that nothing accepted is lost.
@@ -23,7 +23,7 @@ use crate::threads::ThreadSettings;
 /// process has no descriptors left for one.
 #[track_caller]
 pub fn block_on<F: Future>(future: F) -> F::Output {
-    Loop::builder().block_on(future)
+    Loop::builder().block_on(Box::pin(future))
 }
 
 impl Loop {
@@ -51,6 +51,7 @@ pub struct Builder {
     #[cfg(feature = "tokio")]
     hosts_tokio: bool,
     local_flavor: bool,
+    name: Option<String>,
     park_hooks: [Option<Rc<dyn Fn()>>; 2],
     start_paused: bool,
     #[cfg(feature = "sim")]
@@ -69,6 +70,7 @@ impl Default for Builder {
             #[cfg(feature = "tokio")]
             hosts_tokio: true,
             local_flavor: false,
+            name: None,
             park_hooks: [None, None],
             start_paused: false,
             #[cfg(feature = "sim")]
@@ -194,6 +196,12 @@ impl Builder {
         self
     }
 
+    /// Names a hosted tokio, whose `Handle::name` gives this. The attributes' `name` calls it.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
     /// Which of the kernel's facilities to use. The default is what the environment variable
     /// `PHASELOOP_BACKEND` says (`auto` or `portable`), or else [`Backend::Auto`].
     pub fn backend(mut self, backend: Backend) -> Self {
@@ -227,9 +235,11 @@ impl Builder {
         #[cfg(feature = "sim")]
         let start_paused = start_paused || self.seed.is_some();
         #[cfg(feature = "tokio")]
-        let host = || Tokio::host(&io, &threads, self.local_flavor, start_paused);
-        #[cfg(feature = "tokio")]
-        let guest = if self.hosts_tokio { host()? } else { None };
+        let guest = {
+            let (threads, name, is_local) = (threads.clone(), self.name, self.local_flavor);
+            let settings = guest::Settings { threads, name, is_local };
+            if self.hosts_tokio { Tokio::host(&io, settings, start_paused)? } else { None }
+        };
         let executor = Executor::new(Config {
             timers: timers.timers(),
             io: io.io(),
@@ -264,7 +274,7 @@ impl Builder {
             Err(error) => panic!("cannot start a phaseloop loop: {error}"),
         };
         // Teardown runs destructors and `on_close` bodies, which must not find the thread unwinding.
-        let output = event_loop.try_block_on(future);
+        let output = event_loop.try_block_on(Box::pin(future));
         drop(event_loop);
         output.unwrap_or_else(|payload| panic::resume_unwind(payload))
     }
@@ -285,6 +295,7 @@ fn backend_from_environment() -> io::Result<Backend> {
 impl fmt::Debug for Builder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Builder")
+            .field("name", &self.name)
             .field("backend", &self.backend)
             .field("limits", &self.limits)
             .finish_non_exhaustive()

@@ -3,6 +3,7 @@
 use std::mem;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::pin::Pin;
 use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
@@ -73,11 +74,16 @@ impl Loop {
     /// If `future` does, or the loop is running already.
     #[track_caller]
     pub fn block_on<F: Future>(&self, future: F) -> F::Output {
-        self.try_block_on(future).unwrap_or_else(|payload| std::panic::resume_unwind(payload))
+        self.try_block_on(Box::pin(future))
+            .unwrap_or_else(|payload| std::panic::resume_unwind(payload))
     }
 
+    /// The future is boxed, since each layer below would have a copy of it on the stack.
     #[track_caller]
-    pub(crate) fn try_block_on<F: Future>(&self, future: F) -> std::thread::Result<F::Output> {
+    pub(crate) fn try_block_on<F: Future>(
+        &self,
+        future: Pin<Box<F>>,
+    ) -> std::thread::Result<F::Output> {
         self.executor.block_on_at(std::panic::Location::caller(), future)
     }
 

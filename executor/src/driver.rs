@@ -6,8 +6,8 @@ use std::cell::Cell;
 use std::pin::Pin;
 use std::time::{Duration, Instant};
 
-pub use crate::guest::{AroundJob, Guest, Sleeps, clock_has_changed, guests_paused_time};
-pub use crate::id::{Key, next_serial};
+pub use crate::guest::{AroundJob, AroundSleep, Guest, clock_has_changed, guests_paused_time};
+pub use crate::id::{Key, is_simulated, next_serial};
 use crate::id::{NO_LOOP, Site};
 pub use crate::local::remove_from;
 pub use crate::loop_local;

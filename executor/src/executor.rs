@@ -90,7 +90,8 @@ impl Executor {
             &config.threads,
         );
         guest::install(config.guest);
-        turn::wait::configure(config.busy_poll, config.park_hooks);
+        turn::wait::BUSY_POLL.set(config.busy_poll);
+        turn::park::set_hooks(config.park_hooks);
         error::set_hook(Some(config.error_hook));
         driver::install(Some((config.timers, config.io)));
         Ok(Self {
@@ -144,7 +145,7 @@ pub(crate) fn block_on<F: Future>(site: Site, future: F) -> std::thread::Result<
     let mut output = None;
     let root = async {
         let _stop = StopOnDrop;
-        output = Some(future.await);
+        output = Some(yielding::as_main(future).await);
     };
     let panic = Task::scoped(root, site, |task| {
         let root = Root(task.clone());

@@ -75,7 +75,7 @@ pub(crate) fn flush_if_due() {
 }
 
 #[inline]
-pub(crate) fn any_held() -> bool {
+fn any_held() -> bool {
     HELD.with(|held| held.due.get().is_some())
 }
 

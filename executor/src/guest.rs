@@ -1,25 +1,22 @@
 //! Another runtime, the *guest*, whose tasks run on this thread in the poll phase.
 
 use std::cell::{Cell, RefCell};
-use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use crate::id::is_simulated;
 use crate::mailbox::notify_outer_loop;
 
 /// Is given a job, to run once.
 pub type AroundJob = Box<dyn FnOnce(&mut dyn FnMut()) + Send>;
 
-/// How often a guest may sleep in one [`wait`](Guest::wait).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sleeps {
-    /// It returns when it has run out of work.
-    Never,
-    /// It returns as it wakes, before the tasks that it has woken for.
-    Once,
-    /// As often as it likes.
-    Freely,
+/// What a guest calls each time that it has run out of work, and each time that it goes on.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct AroundSleep {
+    pub before: fn(),
+    pub after: fn(),
 }
 
 /// A runtime that the loop hosts. Those methods that run its tasks are called outside any pass.
@@ -37,14 +34,11 @@ pub trait Guest {
     fn spend(&self, cx: &Context<'_>) -> Poll<()>;
     /// Runs what is ready, without waiting. Unless `is_needed`, it may skip that if it did so lately.
     fn run_once(&self, is_needed: bool);
-    /// Runs, and sleeps if it may. At the latest it returns when the loop's descriptor is readable or
-    /// the loop has work: see [`wake_on_work`](crate::driver::wake_on_work). If it slept and was to do
-    /// so only once, it gives when that began.
+    /// Runs and sleeps. At the latest it returns when the loop's descriptor is readable or the loop has
+    /// work: see [`wake_on_work`](crate::driver::wake_on_work).
     ///
     /// If the loop's clock is paused, this is also what moves it, unless `any_job_out`.
-    fn wait(&self, sleeps: Sleeps, any_job_out: bool) -> Option<Instant>;
-    /// Whether code outside it has woken any of its tasks since it last ran.
-    fn has_woken_tasks(&self) -> bool;
+    fn wait(&self, around_sleep: AroundSleep, any_job_out: bool);
     /// Brings the two clocks together, after either may have been paused, moved or resumed.
     fn follow_clock(&self);
     /// While both clocks are paused, where the loop's would be if it had followed the guest's.
@@ -55,9 +49,8 @@ pub trait Guest {
     fn tasks(&self) -> usize;
     /// Whether it has seen the loop's descriptor turn readable since its last wait began.
     fn saw_poller_readable(&self) -> bool;
-    /// Drops its tasks, and gives a future for the end of its blocking jobs. `None` if there was nothing
-    /// to do.
-    fn drop_tasks(&self) -> Option<Pin<Box<dyn Future<Output = ()>>>>;
+    /// Drops its tasks, waiting for none of its threads beyond `limit`. False if there was nothing to do.
+    fn drop_tasks(&self, limit: Duration) -> bool;
 }
 
 loop_local! {
@@ -78,17 +71,20 @@ pub(crate) fn check_availability() {
 
 /// Call this on pausing, moving or resuming the loop's clock.
 pub fn clock_has_changed() {
-    get().filter(|guest| guest.is_available()).inspect(|guest| guest.follow_clock());
+    if let Some(guest) = get().filter(|guest| guest.is_available()) {
+        guest.follow_clock();
+    }
     notify_outer_loop();
 }
 
-/// In one of the guest's tasks, which may have just advanced its clock: [`Guest::paused_time`].
+/// [`Guest::paused_time`]. A simulation reads the clock too often to ask in its own tasks.
 #[inline]
 pub fn guests_paused_time() -> Option<Instant> {
-    is_running().then(|| get()?.paused_time())?
+    get().filter(|guest| (is_running() || !is_simulated()) && guest.is_available())?.paused_time()
 }
 
-/// Ends the guest's wait, if this is one of its tasks. Call it on what may be the end of the run.
+/// Call this on what may be the end of the run. That is no work for an outer loop, but it must end a
+/// guest's wait.
 #[inline]
 pub(crate) fn end_wait() {
     if is_running() {

@@ -170,7 +170,7 @@ impl From<Unreachable> for io::Error {
 
 /// Whether this thread's loop is a simulated one.
 #[inline(always)]
-pub(crate) fn is_simulated() -> bool {
+pub fn is_simulated() -> bool {
     #[cfg(feature = "sim")]
     return crate::simulation::is_running();
     #[cfg(not(feature = "sim"))]

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use crate::driver::{Clock, timers};
 use crate::error::{LoopErrorKind, Reporter};
-use crate::handle::{JoinHandle, Life, Link, close, table};
+use crate::handle::{Life, Link, close, table};
 use crate::inspect::{self, HandleState};
 use crate::spawn::spawn_internal;
 use crate::task::{self, Role, Task};
@@ -21,12 +21,12 @@ use crate::turn::{self, run_outside_any_phase, turn_regardless};
 use crate::{guest, pool, request};
 
 /// Each is true if it found anything to end.
-const STEPS: [fn() -> bool; 5] = [
-    cancel_referenced_tasks,
-    cancel_background_tasks,
-    drop_untaken_outputs,
-    drop_guests_tasks,
-    close_other_handles,
+const STEPS: [fn(&Teardown) -> bool; 5] = [
+    |_| cancel_referenced_tasks(),
+    |_| cancel_background_tasks(),
+    |_| drop_untaken_outputs(),
+    Teardown::drop_guests_tasks,
+    |_| close_other_handles(),
 ];
 /// Destructors can spawn tasks whose destructors spawn more, for ever.
 const MOST_LOOKS: usize = 32;
@@ -39,7 +39,8 @@ pub(crate) fn tear_down(limit: Duration, job_limit: Duration) {
     after(SLOW, report_slow_teardown);
     // The first jobs have a thread or are about to get one, so only the rest may be withdrawn.
     let without_a_thread = blocking_jobs().into_iter().skip(pool::blocking_threads()).collect();
-    let teardown = Teardown { limit, jobs_deadline: after(job_limit, || {}), without_a_thread };
+    let teardown =
+        Teardown { limit, job_limit, jobs_deadline: after(job_limit, || {}), without_a_thread };
 
     for count in 1..=STEPS.len() {
         teardown.stage(&STEPS[..count]);
@@ -57,20 +58,21 @@ pub(crate) fn tear_down(limit: Duration, job_limit: Duration) {
 
 struct Teardown {
     limit: Duration,
+    job_limit: Duration,
     jobs_deadline: Task,
     /// The blocking jobs that had no thread to run on.
     without_a_thread: Vec<Task>,
 }
 
 impl Teardown {
-    fn stage(&self, steps: &[fn() -> bool]) {
+    fn stage(&self, steps: &[fn(&Self) -> bool]) {
         let (deadline, mut overdue) = (after(self.limit, || {}), Vec::new());
         // A socket that an earlier stage gave up on may be waiting for this one to close its peer.
         overdue.extend(table::all().iter().filter(|link| link.is_delivering()).map(Link::id));
         for _ in 0..MOST_LOOKS {
             // Handles that other threads dropped close as their owners meant them to.
             turn::read_mail(|| {});
-            let found = steps.iter().any(|step| step());
+            let found = steps.iter().any(|step| step(self));
             run_outside_any_phase();
             // A job that still has its `JoinHandle` may be one that a close is waiting for.
             self.without_a_thread.iter().filter(|job| !job.is_joinable()).for_each(Task::abort);
@@ -97,8 +99,8 @@ impl Teardown {
         let (wanted, abandoned): (Vec<_>, Vec<_>) =
             blocking_jobs().into_iter().partition(|job| job.is_referenced());
         if abandoned.len() >= pool::blocking_threads() {
-            // They may keep every thread for ever. A guest's jobs have threads of their own.
-            wanted.iter().filter(|job| job.extras().job.get().is_some()).for_each(Task::abort);
+            // They may keep every thread for ever.
+            wanted.iter().for_each(Task::abort);
         }
         abandoned.iter().for_each(Task::cancel);
         for job in wanted {
@@ -110,6 +112,14 @@ impl Teardown {
         while request::any_required_job_out() {
             turn_regardless();
         }
+    }
+
+    /// A body that still runs may need them.
+    fn drop_guests_tasks(&self) -> bool {
+        let found = !table::all().iter().any(Link::has_running_body)
+            && guest::get().is_some_and(|guest| guest.drop_tasks(self.job_limit));
+        guest::check_availability();
+        found
     }
 }
 
@@ -127,14 +137,6 @@ fn drop_untaken_outputs() -> bool {
     let any = tasks.iter().any(Task::has_output);
     tasks.iter().filter(|task| task.is_done()).for_each(Task::discard_result);
     any
-}
-
-/// A body that still runs may need them.
-fn drop_guests_tasks() -> bool {
-    let guest = guest::get().filter(|_| !table::all().iter().any(Link::has_running_body));
-    let jobs = guest.and_then(|guest| guest.drop_tasks());
-    guest::check_availability();
-    jobs.map(|jobs| JoinHandle::spawn(Role::Blocking, Location::caller(), jobs)).is_some()
 }
 
 /// Those that are held outside any task. A body that still runs may hold some too.

@@ -29,10 +29,6 @@ impl Waiter {
         Self { waker: (TaskId::of(waker) != Some(task)).then(|| waker.clone()), task }
     }
 
-    pub(crate) fn of(task: TaskId) -> Self {
-        Self { waker: None, task }
-    }
-
     /// Wakes it.
     #[inline(always)]
     pub fn wake(self) {

@@ -5,29 +5,70 @@ use std::mem;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use crate::guest;
+use crate::guest::{self, Guest};
 use crate::phase::Phase;
-use crate::task::{self, BUDGET};
+use crate::task::{self, BUDGET, PollMark, Task};
 use crate::waiters::{PassWait, Waiter};
 
 /// How far past the end of the budget [`Cost::Check`] may go.
 const OVERDRAFT: i32 = -(1 << 11);
 
+/// With no task of the guest's to give way to, how often in a row the main future may wake itself.
+const MOST_SELF_WAKES: u32 = 8;
+
+enum Yielded {
+    Waiter(Waiter),
+    /// A wake that has been put off. Any poll meanwhile answers it.
+    After(PollMark),
+}
+
 loop_local! {
     /// Those who wait for the next poll phase to begin, and for the pending pass that follows it.
-    static YIELDED: [RefCell<Vec<Waiter>>; 2] = [const { RefCell::new(Vec::new()) }; 2];
+    static YIELDED: [RefCell<Vec<Yielded>>; 2] = [const { RefCell::new(Vec::new()) }; 2];
 }
 
 #[inline]
-fn push(waiter: Waiter) {
-    YIELDED.with(|yielded| yielded[0].borrow_mut().push(waiter));
+fn push(entry: Yielded) {
+    YIELDED.with(|yielded| yielded[0].borrow_mut().push(entry));
 }
 
 /// Treats the tasks that are ready as having yielded.
 pub(crate) fn defer_ready_tasks() {
-    while let Some(task) = task::take_ready() {
-        push(Waiter::of(task));
+    while let Some(poll) = task::take_ready() {
+        push(Yielded::After(poll));
     }
+}
+
+/// Whether the guest has tasks, or one of ours may be waiting for its sockets or timers.
+pub(crate) fn is_guest_in_use(guest: &dyn Guest) -> bool {
+    guest.tasks() > 0 || task::has_lent_a_waker()
+}
+
+/// Runs the future of a `block_on`. tokio runs its tasks between any two polls of that, and gives each
+/// poll a new budget. Its programs count on both, so with a guest, waking itself is a yield.
+pub(crate) async fn as_main<F: Future>(future: F) -> F::Output {
+    let (mut future, mut self_wakes) = (std::pin::pin!(future), 0);
+    std::future::poll_fn(|cx| {
+        let polled = future.as_mut().poll(cx);
+        let woken = || Task::current().filter(|task| polled.is_pending() && task.is_queued());
+        self_wakes = match guest::get().and_then(|guest| Some((guest, woken()?))) {
+            None => 0,
+            Some((guest, task))
+                if guest.tasks() > 0
+                    || self_wakes >= MOST_SELF_WAKES && is_guest_in_use(&*guest) =>
+            {
+                task.unschedule();
+                push(Yielded::After(PollMark::of(&task)));
+                0
+            }
+            Some((guest, _)) => {
+                guest.renew_budget();
+                self_wakes.saturating_add(1)
+            }
+        };
+        polled
+    })
+    .await
 }
 
 /// The poll phase is beginning.
@@ -37,7 +78,13 @@ pub(crate) fn release() {
 
 pub(crate) fn resume_released() {
     let mut released = YIELDED.with(|yielded| yielded[1].take());
-    released.drain(..).for_each(Waiter::wake_and_run);
+    for entry in released.drain(..) {
+        match entry {
+            Yielded::Waiter(waiter) => waiter.wake(),
+            Yielded::After(poll) => poll.follow_up(),
+        }
+        task::run_woken();
+    }
     // Only poll releases any, so this is still empty. The buffer is worth keeping.
     YIELDED.with(|yielded| yielded[1].replace(released));
 }
@@ -82,7 +129,7 @@ pub fn spend(cx: &Context<'_>, cost: Cost) -> Poll<()> {
 #[cold]
 fn overspend(cx: &Context<'_>) -> Poll<()> {
     if task::is_polling() {
-        push(Waiter::new(cx.waker()));
+        push(Yielded::Waiter(Waiter::new(cx.waker())));
         return Poll::Pending;
     }
     // A guest's task pays from its own budget, one system call's worth at a time.
@@ -147,7 +194,7 @@ impl Future for YieldNow {
             }
             cx.waker().wake_by_ref();
         } else if this.wait.begin(Phase::Poll, cx.waker()) {
-            push(Waiter::new(cx.waker()));
+            push(Yielded::Waiter(Waiter::new(cx.waker())));
         }
         Poll::Pending
     }

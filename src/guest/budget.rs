@@ -4,6 +4,7 @@
 //! it is dropped, which costs far less than beginning again.
 
 use std::cell::Cell;
+use std::mem::ManuallyDrop;
 use std::task::{Context, Poll, Waker};
 
 use tokio::task::coop::{RestoreOnPending, has_budget_remaining, poll_proceed};
@@ -15,34 +16,53 @@ const UNSHARED_POLLS: u32 = 1 << 12;
 
 #[derive(Default)]
 pub(super) struct Budget {
-    full: Cell<Option<RestoreOnPending>>,
-    in_pass: Cell<bool>,
+    /// Never dropped outside a `block_on`, where it would leave the thread with a budget for good.
+    full: ManuallyDrop<Cell<Option<RestoreOnPending>>>,
+    stage: Cell<Stage>,
     unshared_polls: Cell<u32>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Stage {
+    #[default]
+    OutsideAnyPass,
+    /// The pass's own budget is still whole, so its first task gets just what tokio would give it.
+    Whole,
+    InUse,
 }
 
 impl Budget {
     /// `pass` must be the poll of a `block_on`.
     pub(super) fn during(&self, pass: impl FnOnce()) {
-        self.in_pass.set(true);
+        self.stage.set(Stage::Whole);
         pass();
-        self.in_pass.set(false);
-        self.restore();
+        self.stage.set(Stage::OutsideAnyPass);
+        self.note_use();
     }
 
     /// Gives how many polls the new budget is for.
     pub(super) fn renew(&self) -> usize {
-        self.restore();
-        if self.in_pass.get()
-            && let Poll::Ready(full) = poll_proceed(&mut Context::from_waker(Waker::noop()))
-        {
-            self.full.set(Some(full));
+        match self.stage.get() {
+            Stage::OutsideAnyPass => {}
+            Stage::Whole => self.stage.set(Stage::InUse),
+            Stage::InUse => {
+                self.note_use();
+                self.refill();
+            }
         }
         if self.unshared_polls.get() > 0 { 1 } else { MOST_SHARING }
     }
 
-    fn restore(&self) {
+    /// The first call must be in a `block_on` that has spent nothing.
+    pub(super) fn refill(&self) {
+        drop(self.full.take());
+        if let Poll::Ready(full) = poll_proceed(&mut Context::from_waker(Waker::noop())) {
+            self.full.set(Some(full));
+        }
+    }
+
+    fn note_use(&self) {
         let left = if has_budget_remaining() { self.unshared_polls.get() } else { UNSHARED_POLLS };
         self.unshared_polls.set(left.saturating_sub(1));
-        drop(self.full.take());
     }
 }

@@ -9,8 +9,11 @@ use std::sync::mpsc;
 use std::task::{Context, Waker};
 use std::time::Duration;
 
+use phaseloop_executor::driver::is_simulated;
 use phaseloop_timers::{Instant, is_paused, next_deadline, pause_at, resume};
 use tokio::time as theirs;
+
+use super::runtime::Until;
 
 const RESOLUTION: Duration = Duration::from_millis(1);
 
@@ -22,18 +25,6 @@ pub(super) struct Clocks {
     is_idle: Cell<bool>,
     /// Keeps a blocking job of tokio's running, which stops its clock from jumping.
     blocker: Cell<Option<mpsc::Sender<()>>>,
-}
-
-/// What a wait should do next.
-pub(super) enum Step {
-    /// Let tokio run and wait as it likes, since it cannot get ahead of anything.
-    Run,
-    /// Wait once, for no longer than this on tokio's clock.
-    Wait(Option<Duration>),
-    /// Let tokio's tasks run out first. What they write may be for us.
-    Settle,
-    /// Time has moved, so fire tokio's timers.
-    Moved,
 }
 
 impl Clocks {
@@ -77,25 +68,28 @@ impl Clocks {
         self.origin.get().map(|(ours, theirs)| ours + theirs.elapsed())
     }
 
-    pub(super) fn next_step(&self, any_job_out: bool) -> Step {
+    /// How far tokio may run before the clocks need another look.
+    pub(super) fn next_step(&self, any_job_out: bool) -> Until {
         if any_job_out && theirs_is_paused() {
             self.blocker.set(self.blocker.take().or_else(|| Some(hold_a_thread())));
-            return Step::Wait(None);
+            return Until::Unparked(None);
         }
         self.blocker.take();
         if !is_paused() {
             // One of tokio's tasks may pause its clock while the job is out.
-            return if any_job_out { Step::Wait(None) } else { Step::Run };
+            return if any_job_out { Until::Unparked(None) } else { Until::Woken };
         } else if !self.is_idle.take() {
-            return Step::Settle;
+            // What tokio's tasks write may be for us, so time stands until they have run out.
+            return Until::Idle;
         }
         match next_deadline().map(|deadline| deadline - Instant::now()) {
             Some(left) if left <= 2 * RESOLUTION => {
                 pause_at(Instant::now() + left.min(RESOLUTION));
                 self.keep_in_step();
-                Step::Moved
+                // That fires tokio's timers.
+                Until::OneRound
             }
-            left => Step::Wait(left.map(|left| left - 2 * RESOLUTION)),
+            left => Until::Unparked(left.map(|left| left - 2 * RESOLUTION)),
         }
     }
 
@@ -112,13 +106,6 @@ impl Clocks {
         self.origin.set(None);
         self.blocker.take();
     }
-}
-
-fn is_simulated() -> bool {
-    #[cfg(feature = "sim")]
-    return phaseloop_executor::simulation::is_running();
-    #[cfg(not(feature = "sim"))]
-    false
 }
 
 /// tokio has no way to ask.

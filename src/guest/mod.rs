@@ -13,20 +13,18 @@ use std::cell::{Cell, RefCell};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
-use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use budget::Budget;
-use clock::{Clocks, Step};
-use phaseloop_executor::driver::{AroundJob, Guest, Sleeps, wake_on_work};
+use clock::Clocks;
+use phaseloop_executor::driver::{AroundJob, AroundSleep, Guest};
 use phaseloop_io::IoDriver;
 use phaseloop_timers::is_paused;
-use runtime::{Runtime, Until};
+use runtime::Runtime;
+pub(crate) use runtime::Settings;
 use tokio::runtime::Handle;
-
-use crate::threads::ThreadSettings;
 
 /// How long a busy loop goes without a round of tokio's, when tokio has no task and so is seldom in use.
 const BETWEEN_ROUNDS: Duration = Duration::from_micros(100);
@@ -35,8 +33,7 @@ pub(crate) struct Tokio {
     /// `None` if teardown could not replace it.
     runtime: RefCell<Option<Rc<Runtime>>>,
     poller: RawFd,
-    threads: ThreadSettings,
-    is_local: bool,
+    settings: Settings,
     is_first: Cell<bool>,
     last_round: Cell<Instant>,
     budget: Budget,
@@ -47,23 +44,23 @@ impl Tokio {
     /// `None` inside another runtime, which tasks will then use. `io` must outlive it.
     pub(crate) fn host(
         io: &IoDriver,
-        threads: &ThreadSettings,
-        is_local: bool,
+        settings: Settings,
         start_paused: bool,
     ) -> io::Result<Option<Rc<Self>>> {
         if !runtime::is_thread_free() {
             return Ok(None);
         }
         let poller = io.as_fd().as_raw_fd();
-        let runtime = Runtime::new(poller, threads, is_local, start_paused)?;
+        let runtime = Runtime::new(poller, &settings, start_paused)?;
+        let budget = Budget::default();
+        runtime.enter(|| budget.refill());
         Ok(Some(Rc::new(Self {
             runtime: RefCell::new(Some(runtime.into())),
             poller,
-            threads: threads.clone(),
-            is_local,
+            settings,
             is_first: Cell::new(true),
             last_round: Cell::new(Instant::now()),
-            budget: Budget::default(),
+            budget,
             clocks: Clocks::default(),
         })))
     }
@@ -89,6 +86,7 @@ impl Guest for Tokio {
         let handle = self.runtime.borrow().as_ref().map(|runtime| runtime.handle());
         Box::new(move |job| {
             let _context = handle.as_ref().map(Handle::enter);
+            threads::note_job_context();
             job();
         })
     }
@@ -113,28 +111,15 @@ impl Guest for Tokio {
         if is_needed || now - self.last_round.get() > BETWEEN_ROUNDS || is_paused() {
             self.last_round.set(now);
             self.clocks.note_activity();
-            self.with_runtime(|runtime| runtime.run(Until::OneRound, |_| {}));
+            self.with_runtime(Runtime::run_one_round);
         }
     }
 
-    fn wait(&self, sleeps: Sleeps, any_job_out: bool) -> Option<Instant> {
-        let listen = |waker: &_| wake_on_work(Some(waker));
-        let step =
-            if sleeps == Sleeps::Never { Step::Settle } else { self.clocks.next_step(any_job_out) };
-        self.with_runtime(|runtime| match step {
-            Step::Run if sleeps == Sleeps::Freely => runtime.run(Until::Woken, listen),
-            Step::Run => runtime.run(Until::Unparked(None), listen),
-            Step::Wait(limit) => runtime.run(Until::Unparked(limit), listen),
-            Step::Settle => {
-                runtime.run(Until::Idle, listen).inspect(|_| self.clocks.note_idleness());
-                None
-            }
-            Step::Moved => runtime.run(Until::OneRound, listen),
-        })
-    }
-
-    fn has_woken_tasks(&self) -> bool {
-        self.runtime().has_woken_tasks()
+    fn wait(&self, around_sleep: AroundSleep, any_job_out: bool) {
+        let until = self.clocks.next_step(any_job_out);
+        if self.with_runtime(|runtime| runtime.run(until, around_sleep)) {
+            self.clocks.note_idleness();
+        }
     }
 
     fn follow_clock(&self) {
@@ -159,15 +144,17 @@ impl Guest for Tokio {
     }
 
     /// The closes that this starts may want timers and sockets, so a new runtime takes over.
-    fn drop_tasks(&self) -> Option<Pin<Box<dyn Future<Output = ()>>>> {
-        if !self.is_first.take() && self.tasks() == 0 {
-            return None;
+    fn drop_tasks(&self, limit: Duration) -> bool {
+        if !self.is_first.take() && !self.runtime().has_tasks_or_threads() {
+            return false;
         }
         self.clocks.forget();
-        let jobs = self.runtime.take().and_then(Rc::into_inner)?.shut_down();
-        let new = Runtime::new(self.poller, &self.threads, self.is_local, is_paused());
-        self.runtime.replace(new.ok().map(Rc::new));
-        self.is_available().then(|| self.clocks.keep_in_step());
-        Some(Box::pin(jobs))
+        let Some(old) = self.runtime.take().and_then(Rc::into_inner) else { return false };
+        old.shut_down(limit);
+        if let Ok(new) = Runtime::new(self.poller, &self.settings, is_paused()) {
+            self.runtime.replace(Some(new.into()));
+            self.clocks.keep_in_step();
+        }
+        true
     }
 }

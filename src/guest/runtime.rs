@@ -6,7 +6,7 @@
 //! - The poller's descriptor stays open for as long as a [`Runtime`] exists.
 #![allow(unsafe_code)]
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::io;
 use std::mem::{self, ManuallyDrop};
@@ -14,13 +14,14 @@ use std::os::fd::RawFd;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use phaseloop_executor::driver::{AroundSleep, wake_on_work};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::runtime::{Builder, EnterGuard, Handle, Id, LocalOptions, LocalRuntime, RuntimeMetrics};
 
-use super::threads::BlockingThreads;
+use super::threads::{BlockingThreads, is_job_context};
 use crate::threads::ThreadSettings;
 
 /// How long [`Runtime::run`] goes on.
@@ -34,6 +35,21 @@ pub(super) enum Until {
     Unparked(Option<Duration>),
     /// The loop has something to do.
     Woken,
+}
+
+/// What each of a loop's runtimes is built with.
+pub(crate) struct Settings {
+    pub(crate) threads: ThreadSettings,
+    pub(crate) name: Option<String>,
+    pub(crate) is_local: bool,
+}
+
+/// The wait that is under way.
+struct Run {
+    until: Until,
+    around_sleep: AroundSleep,
+    /// Ends it.
+    waker: Waker,
 }
 
 pub(super) struct Runtime(ManuallyDrop<Parts>);
@@ -82,23 +98,19 @@ thread_local! {
     static LEFT_ENTERED: ManuallyDrop<Cell<Option<(Id, EnterGuard<'static>)>>> =
         const { ManuallyDrop::new(Cell::new(None)) };
     /// tokio's hooks must be `Send`, so they find the run here.
-    static RUN: ManuallyDrop<Cell<Option<(Until, Waker)>>> = const { ManuallyDrop::new(Cell::new(None)) };
-    static IDLE_SINCE: Cell<Option<Instant>> = const { Cell::new(None) };
+    static RUN: ManuallyDrop<RefCell<Option<Run>>> = const { ManuallyDrop::new(RefCell::new(None)) };
+    static WAS_IDLE: Cell<bool> = const { Cell::new(false) };
 }
 
 impl Runtime {
-    pub(super) fn new(
-        poller: RawFd,
-        settings: &ThreadSettings,
-        is_local: bool,
-        start_paused: bool,
-    ) -> io::Result<Self> {
+    pub(super) fn new(poller: RawFd, settings: &Settings, start_paused: bool) -> io::Result<Self> {
         let mut builder = Builder::new_current_thread();
         // A clock that is paused later is between two ticks, so that every sleep would be rounded up.
         builder.enable_all().start_paused(start_paused);
         builder.on_thread_park(before_waiting).on_thread_unpark(after_waiting);
-        let threads = BlockingThreads::configure(&mut builder, settings);
-        let runtime = match is_local {
+        let threads = BlockingThreads::configure(&mut builder, &settings.threads);
+        settings.name.as_ref().map(|name| builder.name(name));
+        let runtime = match settings.is_local {
             true => Flavor::Local(builder.build_local(LocalOptions::default())?),
             false => Flavor::CurrentThread(builder.build()?),
         };
@@ -130,42 +142,63 @@ impl Runtime {
         self.0.runtime.block_on(async { work() });
     }
 
-    /// Runs tokio's tasks. It ends early if our poller turns readable, or the waker that `listen` is
-    /// given is woken. Gives when it began to wait, if it did and was to do so only once.
-    pub(super) fn run(&self, until: Until, listen: impl FnOnce(&Waker)) -> Option<Instant> {
-        let limit = if let Until::Unparked(limit) = until { limit } else { None };
-        let (mut limit, mut listen) = (pin!(limit.map(tokio::time::sleep)), Some(listen));
-        IDLE_SINCE.set(None);
+    /// Runs some of tokio's tasks, and looks at its sockets and timers.
+    pub(super) fn run_one_round(&self) {
+        let mut has_run = false;
         self.0.runtime.block_on(poll_fn(|cx| {
-            let Some(listen) = listen.take() else { return Poll::Ready(()) };
-            listen(cx.waker());
-            if until == Until::OneRound {
-                cx.waker().wake_by_ref();
-                return Poll::Pending;
+            if mem::replace(&mut has_run, true) {
+                return Poll::Ready(());
             }
+            cx.waker().wake_by_ref();
+            Poll::Pending
+        }));
+    }
+
+    /// Runs tokio's tasks. It ends early if our poller turns readable, or the loop is given work. True
+    /// if it was to run until it was idle, and did.
+    pub(super) fn run(&self, until: Until, around_sleep: AroundSleep) -> bool {
+        let limit = match until {
+            Until::OneRound => {
+                self.run_one_round();
+                return false;
+            }
+            Until::Unparked(limit) => limit,
+            Until::Idle | Until::Woken => None,
+        };
+        let (mut limit, mut has_run) = (pin!(limit.map(tokio::time::sleep)), false);
+        WAS_IDLE.set(false);
+        self.0.runtime.block_on(poll_fn(|cx| {
+            if mem::replace(&mut has_run, true) {
+                return Poll::Ready(());
+            }
+            wake_on_work(Some(cx.waker()));
             // The caller has emptied the poller, so what tokio remembers of it is out of date.
             while let Poll::Ready(Ok(mut readiness)) = self.0.poller.poll_read_ready(cx) {
                 readiness.clear_ready();
             }
-            RUN.with(|run| run.set(Some((until, cx.waker().clone()))));
+            RUN.with(|run| {
+                run.replace(Some(Run { until, around_sleep, waker: cx.waker().clone() }))
+            });
             limit.as_mut().as_pin_mut().map_or(Poll::Pending, |limit| limit.poll(cx))
         }));
         RUN.with(|run| run.take());
-        IDLE_SINCE.get()
+        WAS_IDLE.get()
     }
 
     pub(super) fn is_poller_readable(&self) -> bool {
         self.0.poller.poll_read_ready(&mut Context::from_waker(Waker::noop())).is_ready()
     }
 
-    /// A task that is woken outside a `block_on` goes to this queue.
-    pub(super) fn has_woken_tasks(&self) -> bool {
-        self.0.metrics.global_queue_depth() > 0
+    /// Whether dropping it would end anything.
+    pub(super) fn has_tasks_or_threads(&self) -> bool {
+        self.tasks() > 0 || self.0.threads.any_left()
     }
 
-    /// Drops the tasks. The future is ready when the blocking jobs have ended.
-    pub(super) fn shut_down(self) -> impl Future<Output = ()> {
-        self.0.threads.clone().join()
+    /// Drops the tasks, and has teardown wait for the blocking jobs. It must be current.
+    pub(super) fn shut_down(self, limit: Duration) {
+        let threads = self.0.threads.clone();
+        drop(self);
+        threads.join(limit);
     }
 }
 
@@ -188,33 +221,39 @@ impl Drop for Runtime {
     }
 }
 
-/// Whether no runtime's context is entered on this thread.
+/// Whether this thread is inside no runtime. One of a loop's blocking jobs only has its context.
 pub(super) fn is_thread_free() -> bool {
     let current = Handle::try_current().ok().map(|current| current.id());
     LEFT_ENTERED.with(|left| left.set(left.take().filter(|(id, _)| Some(*id) != current)));
-    Handle::try_current().is_err_and(|error| error.is_missing_context())
-}
-
-fn before_waiting() {
-    end_run_if(|until| {
-        if until != Until::Woken {
-            IDLE_SINCE.set(Some(Instant::now()));
-        }
-        until == Until::Idle
-    });
-}
-
-fn after_waiting() {
-    end_run_if(|until| {
-        phaseloop_timers::update_turn_time();
-        until != Until::Woken
-    });
+    Handle::try_current()
+        .map_or_else(|error| error.is_missing_context(), |it| is_job_context(it.id()))
 }
 
 /// A thread that uses the runtime's `Handle` finds no run here.
-fn end_run_if(should_end: impl FnOnce(Until) -> bool) {
-    match RUN.with(|run| run.take()) {
-        Some((until, waker)) if should_end(until) => waker.wake(),
-        run => RUN.with(|slot| slot.set(run)),
+fn current_run() -> Option<(Until, AroundSleep)> {
+    RUN.with(|run| run.borrow().as_ref().map(|run| (run.until, run.around_sleep)))
+}
+
+fn end_run() {
+    RUN.with(|run| run.take()).into_iter().for_each(|run| run.waker.wake());
+}
+
+fn before_waiting() {
+    match current_run() {
+        Some((Until::Idle, _)) => {
+            WAS_IDLE.set(true);
+            end_run();
+        }
+        Some((_, around_sleep)) => (around_sleep.before)(),
+        None => {}
+    }
+}
+
+fn after_waiting() {
+    if let Some((until, around_sleep)) = current_run() {
+        (around_sleep.after)();
+        if until != Until::Woken {
+            end_run();
+        }
     }
 }

@@ -1,18 +1,16 @@
-//! Counting a hosted tokio's blocking threads, so that teardown can wait for them without blocking the
-//! loop, which their jobs may need.
+//! Counting a hosted tokio's blocking threads, so that teardown can wait for them after it has dropped
+//! the tasks, and without blocking the loop for long, since their jobs may need either.
 
-use std::future::poll_fn;
-use std::sync::{Arc, Condvar, Mutex};
-use std::task::{Poll, Waker};
+use std::cell::{Cell, OnceCell};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
-use tokio::runtime::Builder;
+use tokio::runtime::{Builder, Handle, Id};
 
 use crate::threads::ThreadSettings;
 
-/// tokio does not say that a thread has failed to start, so one that takes this long has.
-const LONGEST_START: Duration = Duration::from_secs(1);
-const NO_PANIC: &str = "no panic while counting";
+/// How long teardown holds up the loop, before it leaves the waiting to a job.
+const LONGEST_BLOCK: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct BlockingThreads {
@@ -24,8 +22,24 @@ pub(super) struct BlockingThreads {
 struct Counts {
     spawned: usize,
     started: usize,
-    stopped: usize,
-    joiner: Option<Waker>,
+    ended: usize,
+}
+
+/// Counts its thread's end. Being the first there, it is dropped after the jobs' thread-locals.
+struct CountEnd(Arc<BlockingThreads>);
+
+thread_local! {
+    static COUNT_END: OnceCell<CountEnd> = const { OnceCell::new() };
+    static WORKS_FOR: Cell<Option<Id>> = const { Cell::new(None) };
+}
+
+/// Notes that the current context is only that of a blocking job, and that nothing runs it here.
+pub(super) fn note_job_context() {
+    WORKS_FOR.set(Handle::try_current().ok().map(|current| current.id()));
+}
+
+pub(super) fn is_job_context(runtime: Id) -> bool {
+    WORKS_FOR.get() == Some(runtime)
 }
 
 impl BlockingThreads {
@@ -37,41 +51,51 @@ impl BlockingThreads {
         // Asking for the name is the one step that comes before the thread exists.
         let (this, name) = (threads.clone(), settings.name.clone());
         builder.thread_name_fn(move || {
-            this.update(|counts| counts.spawned += 1);
+            this.counts().spawned += 1;
             name.as_ref().map_or_else(|| "tokio-rt-worker".to_owned(), |name| name())
         });
-        let (this, hooks) = (threads.clone(), settings.clone());
+        let (this, starting, stopping) = (threads.clone(), settings.clone(), settings.clone());
         builder.on_thread_start(move || {
-            this.update(|counts| counts.started += 1);
-            hooks.thread_has_started();
+            this.counts().started += 1;
+            COUNT_END.with(|slot| _ = slot.set(CountEnd(this.clone())));
+            note_job_context();
+            starting.thread_has_started();
         });
-        let (this, hooks) = (threads.clone(), settings.clone());
-        builder.on_thread_stop(move || {
-            hooks.thread_will_stop();
-            this.update(|counts| counts.stopped += 1);
-        });
+        builder.on_thread_stop(move || stopping.thread_will_stop());
         threads
     }
 
-    fn update(&self, change: impl FnOnce(&mut Counts)) {
-        let mut counts = self.counts.lock().expect(NO_PANIC);
-        change(&mut counts);
-        let joiner = counts.joiner.take();
-        drop(counts);
-        self.changed.notify_all();
-        joiner.into_iter().for_each(Waker::wake);
+    fn counts(&self) -> MutexGuard<'_, Counts> {
+        self.counts.lock().expect("no panic while counting")
     }
 
-    /// Ready when all have stopped. It blocks only for those that are starting, which need nobody.
-    pub(super) async fn join(self: Arc<Self>) {
-        let any_starting = |counts: &mut Counts| counts.started < counts.spawned;
-        let counts = || self.counts.lock().expect(NO_PANIC);
-        drop(self.changed.wait_timeout_while(counts(), LONGEST_START, any_starting));
-        poll_fn(|cx| {
-            let mut counts = counts();
-            counts.joiner = Some(cx.waker().clone());
-            if counts.stopped < counts.started { Poll::Pending } else { Poll::Ready(()) }
-        })
-        .await;
+    pub(super) fn any_left(&self) -> bool {
+        self.counts().any_left()
+    }
+
+    /// Has teardown wait for them all to end. It blocks for no longer than `limit`.
+    pub(super) fn join(self: Arc<Self>, limit: Duration) {
+        let limit = limit.min(LONGEST_BLOCK);
+        drop(self.changed.wait_timeout_while(self.counts(), limit, |counts| counts.any_left()));
+        if self.any_left() {
+            // One that has not started by now has failed to.
+            let any_running = |counts: &mut Counts| counts.ended < counts.started;
+            crate::spawn_blocking(move || {
+                drop(self.changed.wait_while(self.counts(), any_running))
+            });
+        }
+    }
+}
+
+impl Counts {
+    fn any_left(&self) -> bool {
+        self.ended < self.spawned
+    }
+}
+
+impl Drop for CountEnd {
+    fn drop(&mut self) {
+        self.0.counts().ended += 1;
+        self.0.changed.notify_all();
     }
 }

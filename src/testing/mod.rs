@@ -49,6 +49,11 @@ impl Test {
         Self { builder: self.builder.local_flavor(on), ..self }
     }
 
+    /// [`Builder::name`].
+    pub fn name(self, name: impl Into<String>) -> Self {
+        Self { builder: self.builder.name(name), ..self }
+    }
+
     /// Fails the test, with a listing of what each task waits for, if it takes longer in real time.
     pub fn timeout(self, limit: Duration) -> Self {
         Self { timeout: Some(limit), ..self }
@@ -66,7 +71,7 @@ impl Test {
     /// If the test fails.
     #[track_caller]
     pub fn run<F: Future>(self, test: F) -> F::Output {
-        let site = std::panic::Location::caller();
+        let (site, test) = (std::panic::Location::caller(), Box::pin(test));
         #[cfg(feature = "sim")]
         let result = match self.builder.seed {
             Some(seed) => seeds::naming(seed, || self.run_at(site, test, true)),

@@ -1,7 +1,9 @@
 //! The paused clock, with two sets of timers.
 
+use std::panic::Location;
 use std::time::Duration;
 
+use phaseloop::raw::{Job, JobClass};
 use phaseloop::time::{self, Instant, sleep, timeout};
 use phaseloop::{prelude::*, spawn, spawn_blocking};
 
@@ -75,10 +77,12 @@ async fn tokios_own_pause_waits_for_a_job_that_its_task_starts() {
     let task = tokio::spawn(async {
         tokio::time::pause();
         tokio::time::sleep(HOUR).await;
-        let listed = tokio::time::timeout(ms(1), phaseloop::fs::read_dir(".")).await;
+        let slow = || std::thread::sleep(ms(20));
+        let job = Job::spawn(JobClass::Query, "slow", Location::caller(), slow);
+        let ended = tokio::time::timeout(ms(1), job).await;
         // The clock is free again once the job is over.
         tokio::time::sleep(HOUR).await;
-        listed.is_ok()
+        ended.is_ok()
     });
     assert!(task.await.unwrap());
 }
@@ -136,14 +140,14 @@ async fn no_move_of_either_clock_is_lost_in_either_kind_of_task() {
         tokio::time::advance(HOUR).await;
         assert_eq!(ours.elapsed(), HOUR);
         time::advance(HOUR).await;
-        tokio::time::advance(HOUR).await;
+        tokio::join!(biased; tokio::time::advance(HOUR), time::advance(HOUR));
         sleep(HOUR).await;
         let elapsed = [ours.elapsed(), theirs.elapsed()];
         time::resume();
         elapsed
     }
-    assert_eq!(moves().await, [4 * HOUR; 2]);
-    assert_eq!(tokio::spawn(moves()).await.unwrap(), [4 * HOUR; 2]);
+    assert_eq!(moves().await, [5 * HOUR; 2]);
+    assert_eq!(tokio::spawn(moves()).await.unwrap(), [5 * HOUR; 2]);
 }
 
 #[phaseloop::test(start_paused)]

@@ -6,6 +6,7 @@ mod common;
 mod clocks;
 mod contexts;
 mod fairness;
+mod main_future;
 mod mixing;
 mod teardown;
 mod turns;

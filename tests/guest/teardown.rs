@@ -1,5 +1,7 @@
 //! tokio's tasks run on through teardown, and are then dropped.
 
+use std::any::Any;
+use std::cell::Cell;
 use std::future::pending;
 use std::sync::{Arc, Mutex};
 
@@ -91,4 +93,41 @@ fn a_write_to_tokios_file_is_finished_though_its_thread_has_only_just_been_spawn
         });
         assert_eq!(std::fs::read(path).unwrap(), b"kept");
     }
+}
+
+#[test]
+fn a_job_that_a_late_body_starts_is_waited_for() {
+    let (finished, has_finished) = std::sync::mpsc::channel();
+    phaseloop::block_on(async {
+        let value = on_close(finished, async |finished| {
+            let (started, has_started) = oneshot::channel();
+            tokio::task::spawn_blocking(move || {
+                started.send(()).unwrap();
+                std::thread::sleep(ms(50));
+                finished.send(()).unwrap();
+            });
+            has_started.await.map_err(std::io::Error::other)
+        });
+        tokio::spawn(async move { (pending::<()>().await, value) });
+    });
+    assert_eq!(has_finished.try_recv(), Ok(()));
+}
+
+#[test]
+fn the_thread_locals_of_tokios_jobs_are_dropped_before_the_loop_is() {
+    thread_local!(static HELD: Cell<Option<Box<dyn Any>>> = const { Cell::new(None) });
+    let (flushed, has_flushed) = std::sync::mpsc::channel();
+    let flush = move || {
+        std::thread::sleep(ms(20));
+        flushed.send(()).unwrap();
+    };
+    let hold = || HELD.set(Some(Box::new(on_drop(flush))));
+    phaseloop::block_on(async { tokio::task::spawn_blocking(hold).await.unwrap() });
+    assert_eq!(has_flushed.try_recv(), Ok(()));
+}
+
+#[test]
+fn a_panic_in_a_threads_last_hook_does_not_hold_teardown() {
+    let builder = phaseloop::Loop::builder().on_thread_stop(|| panic!("in the hook"));
+    assert_eq!(builder.block_on(async { tokio::task::spawn_blocking(|| 7).await.unwrap() }), 7);
 }

@@ -1,11 +1,13 @@
 //! What tokio's tasks do to the loop is noticed, however it was waiting.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
+use phaseloop::net::UnixStream;
 use phaseloop::phase::{Check, Prepare};
 use phaseloop::time::{Timer, sleep};
-use phaseloop::{Loop, RunMode, drained, raw, spawn};
+use phaseloop::{Loop, RunMode, drained, prelude::*, raw, spawn};
 use tokio::sync::Notify;
 
 use crate::common::{TIME_LIMIT, ms};
@@ -55,13 +57,22 @@ async fn prepare_and_check_tick_around_tokios_work() {
 }
 
 #[test]
-fn one_turn_ends_once_tokio_has_been_woken_and_has_run() {
-    let event_loop = Loop::new().unwrap();
-    let timer = Timer::new();
-    timer.start(TIME_LIMIT);
-    let task = tokio::spawn(tokio::time::sleep(ms(10)));
-    while !task.is_finished() {
-        assert!(event_loop.run(RunMode::Once), "only the timer ended the turn");
+fn a_run_of_one_turn_does_not_sleep_through_the_end_of_tokios_task() {
+    for (sleeps, yields) in [(false, 0), (true, 0), (true, 3), (false, 10_000)] {
+        let event_loop = Loop::new().unwrap();
+        let timer = Timer::new();
+        timer.start(TIME_LIMIT);
+        let task = tokio::spawn(async move {
+            if sleeps {
+                tokio::time::sleep(ms(10)).await;
+            }
+            for _ in 0..yields {
+                tokio::task::yield_now().await;
+            }
+        });
+        while !task.is_finished() {
+            assert!(event_loop.run(RunMode::Once), "only the timer ended the turn");
+        }
     }
 }
 
@@ -120,12 +131,50 @@ fn the_park_hooks_are_called_around_each_of_tokios_sleeps() {
 
 #[test]
 fn a_park_hook_can_give_tokios_task_work_again_and_again() {
-    let idle = Arc::new(Notify::new());
-    let hooks = idle.clone();
-    let builder = Loop::builder().on_thread_park(move || hooks.notify_waiters());
-    builder.block_on(in_tokios_task(async move {
-        for _ in 0..10 {
-            idle.notified().await;
-        }
-    }));
+    for busy_poll in [ms(0), ms(5)] {
+        let idle = Arc::new(Notify::new());
+        let hooks = idle.clone();
+        let builder = Loop::builder().on_thread_park(move || hooks.notify_waiters());
+        builder.busy_poll(busy_poll).block_on(in_tokios_task(async move {
+            for _ in 0..10 {
+                // The sleep is due by the time that tokio runs out of work.
+                tokio::spawn(async { std::thread::sleep(ms(3)) });
+                tokio::time::sleep(ms(1)).await;
+                idle.notified().await;
+            }
+        }));
+    }
+}
+
+#[test]
+fn a_park_hook_that_restarts_a_timer_lets_the_pair_sleep() {
+    let (parks, timer) = (Arc::new(AtomicUsize::new(0)), OnceCell::new());
+    let count = parks.clone();
+    let builder = Loop::builder().on_thread_park(move || {
+        count.fetch_add(1, Relaxed);
+        timer.get_or_init(Timer::new).start(TIME_LIMIT);
+    });
+    builder.block_on(in_tokios_task(async { tokio::time::sleep(ms(100)).await }));
+    assert!(parks.load(Relaxed) < 20, "{parks:?}");
+}
+
+#[test]
+fn a_guest_with_no_task_changes_nothing_for_the_park_hooks() {
+    let parks = [false, true].map(|hosts| {
+        let parks = Arc::new(AtomicUsize::new(0));
+        let count = parks.clone();
+        let builder = Loop::builder().on_thread_park(move || _ = count.fetch_add(1, Relaxed));
+        builder.host_tokio(hosts).block_on(async {
+            let (mut ours, mut theirs) = UnixStream::pair().unwrap();
+            spawn(async move {
+                while theirs.read_u8().await.is_ok() && theirs.write_u8(1).await.is_ok() {}
+            });
+            for _ in 0..20 {
+                ours.write_u8(1).await.unwrap();
+                ours.read_u8().await.unwrap();
+            }
+            parks.load(Relaxed)
+        })
+    });
+    assert!(parks[0] >= 20 && parks[0] == parks[1], "{parks:?}");
 }

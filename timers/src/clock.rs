@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use phaseloop_executor::driver::{Clock, guests_paused_time, loop_local};
+use phaseloop_executor::driver::{Clock, guests_paused_time, is_simulated, loop_local};
 
 use crate::monotonic;
 
@@ -22,14 +22,6 @@ loop_local! {
 }
 
 /// In a simulation there is no world outside, and so no real time.
-#[inline(always)]
-pub(crate) fn is_simulated() -> bool {
-    #[cfg(feature = "sim")]
-    return phaseloop_executor::simulation::is_running();
-    #[cfg(not(feature = "sim"))]
-    false
-}
-
 #[inline]
 pub(crate) fn now(clock: Clock) -> i64 {
     match clock {
@@ -49,7 +41,7 @@ pub(crate) fn reading_at(real: i64) -> i64 {
     }
 }
 
-/// A guest's task can advance the guest's clock, and ours catches up only after that task's poll.
+/// A task can advance a guest's clock, and ours catches up only after that task's poll.
 #[inline(never)]
 fn paused_reading(reading: i64) -> i64 {
     guests_paused_time().map_or(reading, |theirs| monotonic::from_std(theirs).max(reading))

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use phaseloop_executor::Phase;
-use phaseloop_executor::driver::{Clock, clock_has_changed};
+use phaseloop_executor::driver::{Clock, clock_has_changed, is_simulated};
 use phaseloop_executor::raw::expect_loop;
 
 use crate::clock::{self, MODE, Mode};
@@ -41,7 +41,7 @@ pub fn pause() {
 #[track_caller]
 pub fn resume() {
     assert!(is_paused(), "the clock is not paused, so it cannot be resumed");
-    assert!(!clock::is_simulated(), "a simulation's clock cannot be resumed");
+    assert!(!is_simulated(), "a simulation's clock cannot be resumed");
     MODE.set(Mode::Ahead(Instant::now().0.saturating_sub(real_now().0)));
     clock_has_changed();
 }

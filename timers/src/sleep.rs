@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use phaseloop_executor::driver::{Clock, Key, next_serial};
+use phaseloop_executor::driver::{Clock, Key, is_simulated, next_serial};
 use phaseloop_executor::raw::{Cost, Request, Site, Waiter, expect_loop, spend};
 
 use crate::Instant;
@@ -74,7 +74,7 @@ enum Stage {
 impl Sleep {
     #[inline]
     pub(crate) fn after(duration: Duration, clock: Clock, label: Label, site: Site) -> Self {
-        let is_hidden = clock == Clock::Real && crate::clock::is_simulated();
+        let is_hidden = clock == Clock::Real && is_simulated();
         let (clock, label) = if is_hidden { (Clock::Loop, UNLISTED) } else { (clock, label) };
         let mut sleep = Self::until(Instant::now_on(clock) + duration, label, site);
         sleep.clock = clock;

@@ -10,7 +10,8 @@ use syn::{
 
 /// Runs an `async fn` with `phaseloop::block_on`.
 ///
-/// The option `start_paused` pauses the clock first. tokio's `flavor = "current_thread"` is accepted.
+/// The option `start_paused` pauses the clock first. tokio's `flavor = "current_thread"`, `flavor = "local"`
+/// and `name` are accepted.
 #[proc_macro_attribute]
 pub fn main(options: TokenStream, function: TokenStream) -> TokenStream {
     expand(Attribute::Main, options, function)
@@ -61,7 +62,13 @@ fn expand(
     // Naming the output lets `?` and `Box<dyn Error>` work in the body as they do in any function.
     let output = Some(&sig.output).filter(|output| suits_a_closure(output));
     let closure = quote!(async move || #output #block);
-    let body = quote!((#closure)());
+    // Only a closure that is known to be called once may return a borrow of an argument.
+    let body = quote!({
+        fn __call_once<T>(body: impl ::core::ops::AsyncFnOnce() -> T) -> impl ::core::future::Future<Output = T> {
+            body()
+        }
+        __call_once(#closure)
+    });
     // With the function's span, listings show it as the place that spawned the task.
     let span = sig.ident.span();
     let (marker, run) = match attribute {
@@ -101,8 +108,8 @@ fn suits_a_closure(output: &ReturnType) -> bool {
 /// Each option is `name` or `name = value`, and becomes a call of the builder's method of that name.
 fn parse_options(attribute: Attribute, options: TokenStream) -> syn::Result<Vec<(Ident, Expr)>> {
     let known: &[&str] = match attribute {
-        Attribute::Main => &["start_paused"],
-        Attribute::Test => &["start_paused", "leak_check", "timeout", "seeds"],
+        Attribute::Main => &["start_paused", "name"],
+        Attribute::Test => &["start_paused", "leak_check", "timeout", "seeds", "name"],
     };
     let mut parsed = Vec::new();
     let parser = syn::meta::parser(|option| {
@@ -129,7 +136,7 @@ fn parse_options(attribute: Attribute, options: TokenStream) -> syn::Result<Vec<
             "seeds" if !cfg!(feature = "sim") => {
                 return Err(option.error("`seeds` needs phaseloop's feature `sim`"));
             }
-            "seeds" => option.value()?.parse()?,
+            "seeds" | "name" => option.value()?.parse()?,
             "timeout" => duration(option.value()?.parse()?)?,
             _ => {
                 let on = !option.input.peek(Token![=]) || option.value()?.parse::<LitBool>()?.value;

@@ -71,6 +71,11 @@ pub fn wake_on_work(waker: Option<&Waker>) {
     }
 }
 
+/// Keeps that waker from being woken by what `code` does.
+pub(crate) fn without_notifying<R>(code: impl FnOnce() -> R) -> R {
+    OUTER_LOOP_IS_WAITING.during(false, code)
+}
+
 /// Whether that waker has yet to be woken.
 pub(crate) fn is_outer_loop_waiting() -> bool {
     OUTER_LOOP_IS_WAITING.get()

@@ -63,9 +63,9 @@ fn run_chain() {
 }
 
 /// Takes the next task off the ready queue without running it.
-pub(crate) fn take_ready() -> Option<TaskId> {
+pub(crate) fn take_ready() -> Option<PollMark> {
     let mut ready = std::iter::from_fn(|| QUEUE.with_borrow_mut(Queue::pop));
-    ready.find(|task| task.replace_flag(QUEUED, false)).map(|task| task.id())
+    ready.find(|task| task.replace_flag(QUEUED, false)).map(|task| PollMark::of(&task))
 }
 
 /// Leaves whatever is ready to the next pending pass.
@@ -345,6 +345,17 @@ impl PollMark {
     #[inline]
     pub(crate) fn now() -> Option<Self> {
         Task::current().map(|task| Self(current_id(), task.polls()))
+    }
+
+    pub(crate) fn of(task: &Task) -> Self {
+        Self(task.id(), task.polls())
+    }
+
+    /// Has the task polled again, unless it has been.
+    pub(crate) fn follow_up(self) {
+        if self.is_latest() {
+            self.0.wake();
+        }
     }
 
     /// Whether the task has neither ended nor been polled since.

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use crate::driver::io;
+use crate::driver::{Wait, io, timers};
 use crate::handle::{close, pending, table};
 use crate::id::has_loop;
 use crate::mailbox::{self, Mailbox};
@@ -35,6 +35,12 @@ pub(super) fn has_work_at_hand() -> bool {
         || notify::any_sent()
         || close::any_queued()
         || next::any_awaited()
+}
+
+/// How long poll may wait.
+pub(super) fn timeout() -> Wait {
+    let has_work = has_work_at_hand() || STOP_REQUESTED.get() || !is_alive();
+    if has_work { Wait::No } else { timers().next_deadline() }
 }
 
 /// Whether anything keeps this thread's loop running.

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use super::alive::{has_mail, has_work_at_hand};
 use crate::driver::{Wait, io, timers};
 use crate::mailbox::{self, Mailbox};
-use crate::{guest, task};
+use crate::{guest, yielding};
 
 /// A guest has no descriptor to tell the outer loop of its sockets and timers, so they are looked at this often.
-const GUEST_INTERVAL: Duration = Duration::from_millis(5);
+pub(super) const GUEST_INTERVAL: Duration = Duration::from_millis(5);
 
 loop_local! {
     pub(super) static IS_EMBEDDED: Cell<bool> = Cell::new(false);
@@ -31,7 +31,7 @@ pub(super) fn return_to_host() {
 }
 
 fn remind_of_guest() {
-    if guest::get().is_some_and(|guest| guest.tasks() > 0 || task::has_lent_a_waker()) {
+    if guest::get().is_some_and(|guest| yielding::is_guest_in_use(&*guest)) {
         io().set_alarm(Wait::Until(Instant::now() + GUEST_INTERVAL));
     }
 }

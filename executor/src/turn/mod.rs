@@ -8,6 +8,7 @@
 mod alive;
 mod embed;
 mod host;
+pub(crate) mod park;
 pub(crate) mod sleep;
 pub(crate) mod span;
 pub(crate) mod wait;
@@ -265,7 +266,9 @@ impl Running {
              tasks, so await the future instead"
         );
         guest::check_availability();
-        guest::get().inspect(|guest| guest.follow_clock());
+        if let Some(guest) = guest::get() {
+            guest.follow_clock();
+        }
         mailbox::wake_on_work(None);
         mailbox::with(Mailbox::wake_up);
         flush::set_in_run(true);
@@ -292,7 +295,8 @@ pub(crate) fn embed() {
 }
 
 pub(crate) fn clear() {
-    wait::configure(Default::default(), [None, None]);
+    park::set_hooks([None, None]);
+    drop(sleep::STANDSTILL_HOOK.take());
     embed::IS_EMBEDDED.set(false);
     STOP_REQUESTED.set(false);
 }

@@ -19,6 +19,7 @@ pub(crate) type SpanHook = fn(Span, Range<Instant>);
 loop_local! {
     pub(crate) static TURN_HOOK: Cell<Option<fn()>> = Cell::new(None);
     pub(crate) static SPAN_HOOK: Cell<Option<SpanHook>> = Cell::new(None);
+    pub(super) static GUEST_SLEPT_AT: Cell<Option<Instant>> = Cell::new(None);
 }
 
 #[inline]
@@ -29,10 +30,13 @@ pub(super) fn timed<R>(span: Span, work: impl FnOnce() -> R) -> R {
     result
 }
 
-/// `work` gives when the guest stopped running and began to wait, if it did. One that has no tasks
-/// has next to nothing to do, and is left out.
-pub(super) fn timed_guest(has_tasks: bool, work: impl FnOnce() -> Option<Instant>) {
+/// The span ends where the guest goes to sleep. One that has no tasks has next to nothing to do, and is
+/// left out.
+pub(super) fn timed_guest(has_tasks: bool, work: impl FnOnce()) {
     let observed = SPAN_HOOK.get().filter(|_| has_tasks).map(|hook| (hook, Instant::now()));
-    let ended = work();
-    observed.inspect(|(hook, began)| hook(Span::Guest, *began..ended.unwrap_or_else(Instant::now)));
+    work();
+    if let Some((hook, began)) = observed {
+        let slept_at = GUEST_SLEPT_AT.get().filter(|at| *at >= began);
+        hook(Span::Guest, began..slept_at.unwrap_or_else(Instant::now));
+    }
 }
