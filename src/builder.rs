@@ -2,7 +2,7 @@
 
 use std::panic;
 use std::rc::Rc;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{env, fmt, io};
 
@@ -230,7 +230,6 @@ impl Builder {
             self.limits,
         )?;
         let timers = TimerDriver::install();
-        let (token, threads_gone) = mpsc::channel();
         let start_paused = self.start_paused;
         #[cfg(feature = "sim")]
         let start_paused = start_paused || self.seed.is_some();
@@ -249,7 +248,7 @@ impl Builder {
             blocking_threads: threads.blocking,
             file_threads: threads.files,
             lookup_threads: threads.lookups,
-            threads: threads.for_the_pool(token),
+            threads: threads.for_the_pool(),
             busy_poll: self.busy_poll,
             park_hooks: self.park_hooks,
             #[cfg(feature = "tokio")]
@@ -263,7 +262,7 @@ impl Builder {
         if start_paused && !phaseloop_timers::is_paused() {
             phaseloop_timers::pause();
         }
-        Ok(Loop::assemble(executor, timers, io, threads.on_stop.map(|_| threads_gone)))
+        Ok(Loop::assemble(executor, timers, io))
     }
 
     /// [`block_on`](crate::block_on), with these settings.

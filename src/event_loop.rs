@@ -4,7 +4,6 @@ use std::mem;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
-use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
 use phaseloop_executor::{Executor, JoinHandle, Remote, RunMode, Spawner};
@@ -31,28 +30,11 @@ pub struct Loop {
     // In the order in which they must be dropped.
     pub(crate) executor: Executor,
     drivers: Option<(TimerDriver, IoDriver)>,
-    _stop_hooks: Option<StopHooks>,
-}
-
-/// Waits for the pool's threads to have run their last hook, by a channel that they all hold.
-#[derive(Debug)]
-struct StopHooks(Receiver<()>);
-
-impl Drop for StopHooks {
-    fn drop(&mut self) {
-        // A thread whose job has been abandoned may never stop.
-        let _ = self.0.recv_timeout(Duration::from_secs(1));
-    }
 }
 
 impl Loop {
-    pub(crate) fn assemble(
-        executor: Executor,
-        timers: TimerDriver,
-        io: IoDriver,
-        threads_gone: Option<Receiver<()>>,
-    ) -> Self {
-        Self { executor, drivers: Some((timers, io)), _stop_hooks: threads_gone.map(StopHooks) }
+    pub(crate) fn assemble(executor: Executor, timers: TimerDriver, io: IoDriver) -> Self {
+        Self { executor, drivers: Some((timers, io)) }
     }
 
     /// Runs the loop, and says whether it is still alive: `uv_run`.

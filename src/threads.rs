@@ -2,8 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use phaseloop_executor::Remote;
-use phaseloop_executor::Threads;
+use phaseloop_executor::{Remote, Threads};
 
 type Hook = Arc<dyn Fn() + Send + Sync>;
 
@@ -34,20 +33,10 @@ impl ThreadSettings {
         self.on_start.as_ref().inspect(|hook| hook());
     }
 
-    pub(crate) fn thread_will_stop(&self) {
-        self.on_stop.as_ref().inspect(|hook| hook());
-    }
-
-    /// `token` is dropped once the pool and all of its threads have gone.
-    pub(crate) fn for_the_pool(&self, token: impl Send + Sync + 'static) -> Threads {
+    pub(crate) fn for_the_pool(&self) -> Threads {
+        let Self { name, stack_size, on_stop, .. } = self.clone();
         let settings = self.clone();
-        let with_hooks = move |work: &mut dyn FnMut()| {
-            let _held = &token;
-            settings.thread_has_started();
-            work();
-            settings.thread_will_stop();
-        };
-        let (name, stack_size) = (self.name.clone(), self.stack_size);
-        Threads { name, stack_size, around: Some(Arc::new(with_hooks)) }
+        let on_start: Hook = Arc::new(move || settings.thread_has_started());
+        Threads { name, stack_size, on_start: Some(on_start), on_stop }
     }
 }

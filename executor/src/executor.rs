@@ -200,8 +200,8 @@ impl Drop for Executor {
             yielding::clear,
             handle::clear,
             task::clear,
-            request::clear,
             pool::clear,
+            request::clear,
             phase::clear,
             id::clear,
             #[cfg(feature = "sim")]

@@ -67,7 +67,7 @@ pub use join_set::JoinSet;
 pub use local::Local;
 pub use phase::{Phase, turn};
 pub use phases::{Check, Drained, Idle, Next, Notify, NotifySender, Prepare, drained};
-pub use pool::{AroundThread, Threads};
+pub use pool::Threads;
 pub use remote::{Remote, RemoteJoinHandle, Spawner, TryCurrentError};
 pub use spawn::{id, spawn, spawn_at, spawn_blocking, spawn_named, try_id};
 pub use stopping::Stopping;

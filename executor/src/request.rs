@@ -147,8 +147,8 @@ pub(crate) fn any_job_out() -> bool {
     JOBS_OUT.get() > 0
 }
 
-pub(crate) fn any_required_job_out() -> bool {
-    TABLE.with_borrow(|table| table.iter().any(|(_, entry)| entry.job == Some(OnPool::Required)))
+pub(crate) fn any_out(job: OnPool) -> bool {
+    TABLE.with_borrow(|table| table.iter().any(|(_, entry)| entry.job == Some(job)))
 }
 
 /// Those that keep the loop alive.

@@ -109,7 +109,7 @@ impl Teardown {
             }
             job.cancel();
         }
-        while request::any_required_job_out() {
+        while request::any_out(request::OnPool::Required) {
             turn_regardless();
         }
     }

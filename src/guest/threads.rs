@@ -54,14 +54,14 @@ impl BlockingThreads {
             this.counts().spawned += 1;
             name.as_ref().map_or_else(|| "tokio-rt-worker".to_owned(), |name| name())
         });
-        let (this, starting, stopping) = (threads.clone(), settings.clone(), settings.clone());
+        let (this, starting) = (threads.clone(), settings.clone());
         builder.on_thread_start(move || {
             this.counts().started += 1;
             COUNT_END.with(|slot| _ = slot.set(CountEnd(this.clone())));
             note_job_context();
             starting.thread_has_started();
         });
-        builder.on_thread_stop(move || stopping.thread_will_stop());
+        settings.on_stop.clone().map(|hook| builder.on_thread_stop(move || hook()));
         threads
     }
 

@@ -114,16 +114,23 @@ fn a_job_that_a_late_body_starts_is_waited_for() {
 }
 
 #[test]
-fn the_thread_locals_of_tokios_jobs_are_dropped_before_the_loop_is() {
+fn the_thread_locals_of_either_pools_jobs_are_dropped_before_the_loop_is() {
     thread_local!(static HELD: Cell<Option<Box<dyn Any>>> = const { Cell::new(None) });
-    let (flushed, has_flushed) = std::sync::mpsc::channel();
-    let flush = move || {
-        std::thread::sleep(ms(20));
-        flushed.send(()).unwrap();
-    };
-    let hold = || HELD.set(Some(Box::new(on_drop(flush))));
-    phaseloop::block_on(async { tokio::task::spawn_blocking(hold).await.unwrap() });
-    assert_eq!(has_flushed.try_recv(), Ok(()));
+    for is_tokios in [true, false] {
+        let (flushed, has_flushed) = std::sync::mpsc::channel();
+        let flush = move || {
+            std::thread::sleep(ms(20));
+            flushed.send(()).unwrap();
+        };
+        let hold = || HELD.set(Some(Box::new(on_drop(flush))));
+        phaseloop::block_on(async {
+            match is_tokios {
+                true => tokio::task::spawn_blocking(hold).await.unwrap(),
+                false => phaseloop::spawn_blocking(hold).await.unwrap(),
+            }
+        });
+        assert_eq!(has_flushed.try_recv(), Ok(()));
+    }
 }
 
 #[test]
