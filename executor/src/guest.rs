@@ -49,8 +49,9 @@ pub trait Guest {
     fn tasks(&self) -> usize;
     /// Whether it has seen the loop's descriptor turn readable since its last wait began.
     fn saw_poller_readable(&self) -> bool;
-    /// Drops its tasks, waiting for none of its threads beyond `limit`. False if there was nothing to do.
-    fn drop_tasks(&self, limit: Duration) -> bool;
+    /// Drops its tasks, and blocks until its threads have ended. With a `limit` it blocks only briefly,
+    /// and leaves the rest of that wait to a blocking job. False if there was nothing to do.
+    fn drop_tasks(&self, limit: Option<Duration>) -> bool;
 }
 
 loop_local! {

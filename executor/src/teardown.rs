@@ -18,7 +18,7 @@ use crate::inspect::{self, HandleState};
 use crate::spawn::spawn_internal;
 use crate::task::{self, Role, Task};
 use crate::turn::{self, run_outside_any_phase, turn_regardless};
-use crate::{guest, pool, request};
+use crate::{guest, mailbox, pool, request};
 
 /// Each is true if it found anything to end.
 const STEPS: [fn(&Teardown) -> bool; 5] = [
@@ -116,8 +116,16 @@ impl Teardown {
 
     /// A body that still runs may need them.
     fn drop_guests_tasks(&self) -> bool {
-        let found = !table::all().iter().any(Link::has_running_body)
-            && guest::get().is_some_and(|guest| guest.drop_tasks(self.job_limit));
+        let links = table::all();
+        let Some(guest) = guest::get().filter(|_| !links.iter().any(Link::has_running_body)) else {
+            return false;
+        };
+        // If the loop has nothing that the guest's jobs could wait for, it can block until they end.
+        let may_block = self.job_limit == Duration::MAX
+            && !request::any_job_out()
+            && links.iter().all(|link| link.life() == Life::Closed);
+        let found = may_block.then(|| mailbox::refusing_calls(|| guest.drop_tasks(None))).flatten();
+        let found = found.unwrap_or_else(|| guest.drop_tasks(Some(self.job_limit)));
         guest::check_availability();
         found
     }

@@ -144,7 +144,7 @@ impl Guest for Tokio {
     }
 
     /// The closes that this starts may want timers and sockets, so a new runtime takes over.
-    fn drop_tasks(&self, limit: Duration) -> bool {
+    fn drop_tasks(&self, limit: Option<Duration>) -> bool {
         if !self.is_first.take() && !self.runtime().has_tasks_or_threads() {
             return false;
         }

@@ -194,11 +194,21 @@ impl Runtime {
         self.tasks() > 0 || self.0.threads.any_left()
     }
 
-    /// Drops the tasks, and has teardown wait for the blocking jobs. It must be current.
-    pub(super) fn shut_down(self, limit: Duration) {
-        let threads = self.0.threads.clone();
-        drop(self);
-        threads.join(limit);
+    /// As `Guest::drop_tasks`. It must be current.
+    ///
+    /// tokio's only way not to block closes its pool first, so the tasks' destructors cannot use that.
+    pub(super) fn shut_down(self, limit: Option<Duration>) {
+        // SAFETY: `self` is neither dropped nor used again.
+        let Parts { poller, context, runtime, threads, .. } =
+            unsafe { ManuallyDrop::take(&mut ManuallyDrop::new(self).0) };
+        drop((poller, context));
+        match limit {
+            None => drop(runtime),
+            Some(limit) => {
+                runtime.shutdown_background();
+                threads.join(limit);
+            }
+        }
     }
 }
 

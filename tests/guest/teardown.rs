@@ -48,19 +48,38 @@ fn the_closes_that_dropping_them_starts_are_finished_and_can_still_use_tokio() {
 }
 
 #[test]
-fn tokios_blocking_jobs_are_waited_for_even_if_they_need_the_loop() {
-    let finished = Arc::new(Mutex::new(false));
-    let flag = finished.clone();
-    phaseloop::block_on(async {
-        let (started, has_started) = oneshot::channel();
-        tokio::task::spawn_blocking(move || {
-            started.send(()).unwrap();
-            std::thread::sleep(ms(50));
-            Remote::current().block_on(async { *flag.lock().unwrap() = true });
+fn tokios_blocking_jobs_are_waited_for_even_if_they_ask_for_the_loop() {
+    for holds_a_handle in [false, true] {
+        let finished = Arc::new(Mutex::new(false));
+        let flag = finished.clone();
+        phaseloop::block_on(async {
+            let (started, has_started) = oneshot::channel();
+            let timer = holds_a_handle.then(phaseloop::time::Timer::new);
+            tokio::task::spawn_blocking(move || {
+                started.send(()).unwrap();
+                std::thread::sleep(ms(50));
+                Remote::current().block_on(async { *flag.lock().unwrap() = true });
+                drop(timer);
+            });
+            has_started.await.unwrap();
         });
-        has_started.await.unwrap();
+        assert!(*finished.lock().unwrap());
+    }
+}
+
+#[test]
+fn the_destructors_of_tokios_tasks_can_use_its_blocking_pool() {
+    let (answer, heard) = std::sync::mpsc::channel();
+    phaseloop::block_on(async {
+        let cleaner = on_drop(move || {
+            let (done, is_done) = std::sync::mpsc::channel();
+            tokio::task::spawn_blocking(move || done.send(()));
+            answer.send(is_done.recv()).unwrap();
+        });
+        tokio::spawn(async move { (pending::<()>().await, cleaner) });
+        tokio::task::spawn_blocking(|| ()).await.unwrap();
     });
-    assert!(*finished.lock().unwrap());
+    assert_eq!(heard.try_recv(), Ok(Ok(())));
 }
 
 #[test]

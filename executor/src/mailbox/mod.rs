@@ -57,6 +57,15 @@ pub(crate) fn close() {
     drop(MAILBOX.take());
 }
 
+/// Runs `code`, which blocks until other threads have ended, so that to their calls the loop has gone.
+/// It does not if a call has come already.
+pub(crate) fn refusing_calls<R>(code: impl FnOnce() -> R) -> Option<R> {
+    registry().set_refusing_calls(LoopId::current(), true);
+    let result = (!with(Mailbox::has_calls)).then(code);
+    registry().set_refusing_calls(LoopId::current(), false);
+    result
+}
+
 /// Lends this loop's mailbox. The borrow is shared, and only `close` wants it exclusively.
 #[inline]
 pub(crate) fn with<R>(use_it: impl FnOnce(&Mailbox) -> R) -> R {

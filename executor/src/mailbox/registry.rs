@@ -1,6 +1,6 @@
 //! The process's list of loops, which turns the number in a waker or a handle into a mailbox.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::{Arc, LazyLock};
 
@@ -14,6 +14,8 @@ pub(crate) struct Registry(RwLock<Loops>);
 #[derive(Default)]
 struct Loops {
     by_tag: BTreeMap<u16, (LoopId, Arc<Mailbox>)>,
+    /// Those that cannot get to a call until its caller has ended.
+    refusing_calls: BTreeSet<LoopId>,
     last_number: u64,
 }
 
@@ -55,9 +57,16 @@ impl Registry {
         unpoisoned(self.0.read()).find(id).is_some()
     }
 
+    pub(super) fn set_refusing_calls(&self, id: LoopId, on: bool) {
+        let refusing = &mut unpoisoned(self.0.write()).refusing_calls;
+        _ = if on { refusing.insert(id) } else { refusing.remove(&id) };
+    }
+
     /// If the loop has gone, the message is dropped, after the lock has been released.
     pub(crate) fn post(&self, id: LoopId, message: Message) {
-        if let Some(mailbox) = unpoisoned(self.0.read()).find(id) {
+        let loops = unpoisoned(self.0.read());
+        let is_refused = matches!(message, Message::Call(_)) && loops.refusing_calls.contains(&id);
+        if let Some(mailbox) = loops.find(id).filter(|_| !is_refused) {
             mailbox.post(message);
         }
     }
