@@ -9,8 +9,8 @@ use std::task::{Context, Poll, Waker};
 
 use tokio::task::coop::{RestoreOnPending, has_budget_remaining, poll_proceed};
 
-/// Tasks that use little of it share one budget, for this many polls.
-const MOST_SHARING: usize = 48;
+/// This many polls share one budget of 128, which is enough for a send and a receive in each.
+const MOST_SHARING: usize = 63;
 /// After a budget has run out, each poll has its own for this many, so that no task can starve another.
 const UNSHARED_POLLS: u32 = 1 << 12;
 
@@ -54,6 +54,7 @@ impl Budget {
     }
 
     /// The first call must be in a `block_on` that has spent nothing.
+    #[inline]
     pub(super) fn refill(&self) {
         drop(self.full.take());
         if let Poll::Ready(full) = poll_proceed(&mut Context::from_waker(Waker::noop())) {
