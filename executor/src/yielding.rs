@@ -16,26 +16,42 @@ const OVERDRAFT: i32 = -(1 << 11);
 /// With no task of the guest's to give way to, how often in a row the main future may wake itself.
 const MOST_SELF_WAKES: u32 = 8;
 
-enum Yielded {
-    Waiter(Waiter),
-    /// A wake that has been put off. Any poll meanwhile answers it.
-    After(PollMark),
+#[derive(Default)]
+struct Yielded {
+    waiters: Vec<Waiter>,
+    /// The polls whose wakes have been put off. Any later poll answers such a wake.
+    deferred: Vec<PollMark>,
 }
 
 loop_local! {
-    /// Those who wait for the next poll phase to begin, and for the pending pass that follows it.
-    static YIELDED: [RefCell<Vec<Yielded>>; 2] = [const { RefCell::new(Vec::new()) }; 2];
+    /// Those who wait for the next poll phase to begin.
+    static WAITING: RefCell<Yielded> = RefCell::new(Yielded::NONE);
+    /// Those who wait for the pending pass that follows it.
+    static RELEASED: RefCell<Yielded> = RefCell::new(Yielded::NONE);
+}
+
+impl Yielded {
+    const NONE: Self = Self { waiters: Vec::new(), deferred: Vec::new() };
+
+    #[inline]
+    fn any(&self) -> bool {
+        !(self.waiters.is_empty() && self.deferred.is_empty())
+    }
 }
 
 #[inline]
-fn push(entry: Yielded) {
-    YIELDED.with(|yielded| yielded[0].borrow_mut().push(entry));
+fn push(waiter: Waiter) {
+    WAITING.borrow_mut().waiters.push(waiter);
+}
+
+fn defer(poll: PollMark) {
+    WAITING.borrow_mut().deferred.push(poll);
 }
 
 /// Treats the tasks that are ready as having yielded.
 pub(crate) fn defer_ready_tasks() {
     while let Some(poll) = task::take_ready() {
-        push(Yielded::After(poll));
+        defer(poll);
     }
 }
 
@@ -58,7 +74,7 @@ pub(crate) async fn as_main<F: Future>(future: F) -> F::Output {
                     || self_wakes >= MOST_SELF_WAKES && is_guest_in_use(&*guest) =>
             {
                 task.unschedule();
-                push(Yielded::After(PollMark::of(&task)));
+                defer(PollMark::of(&task));
                 0
             }
             Some((guest, _)) => {
@@ -73,33 +89,35 @@ pub(crate) async fn as_main<F: Future>(future: F) -> F::Output {
 
 /// The poll phase is beginning.
 pub(crate) fn release() {
-    YIELDED.with(|yielded| yielded[1].borrow_mut().append(&mut yielded[0].borrow_mut()));
+    let (mut waiting, mut released) = (WAITING.borrow_mut(), RELEASED.borrow_mut());
+    if waiting.any() {
+        released.waiters.append(&mut waiting.waiters);
+        released.deferred.append(&mut waiting.deferred);
+    }
 }
 
 pub(crate) fn resume_released() {
-    let mut released = YIELDED.with(|yielded| yielded[1].take());
-    for entry in released.drain(..) {
-        match entry {
-            Yielded::Waiter(waiter) => waiter.wake(),
-            Yielded::After(poll) => poll.follow_up(),
-        }
+    let mut released = RELEASED.take();
+    released.waiters.drain(..).for_each(Waiter::wake_and_run);
+    for poll in released.deferred.drain(..) {
+        poll.follow_up();
         task::run_woken();
     }
-    // Only poll releases any, so this is still empty. The buffer is worth keeping.
-    YIELDED.with(|yielded| yielded[1].replace(released));
+    // Only poll releases any, so this is still empty. The buffers are worth keeping.
+    RELEASED.replace(released);
 }
 
 pub(crate) fn any_waiting() -> bool {
-    YIELDED.with(|yielded| !yielded[0].borrow().is_empty())
+    WAITING.with_borrow(Yielded::any)
 }
 
 #[inline]
 pub(crate) fn any_released() -> bool {
-    YIELDED.with(|yielded| !yielded[1].borrow().is_empty())
+    RELEASED.with_borrow(Yielded::any)
 }
 
 pub(crate) fn clear() {
-    drop(YIELDED.with(|yielded| yielded.each_ref().map(RefCell::take)));
+    drop((WAITING.take(), RELEASED.take()));
 }
 
 /// What an operation that did not have to wait costs its task.
@@ -129,7 +147,7 @@ pub fn spend(cx: &Context<'_>, cost: Cost) -> Poll<()> {
 #[cold]
 fn overspend(cx: &Context<'_>) -> Poll<()> {
     if task::is_polling() {
-        push(Yielded::Waiter(Waiter::new(cx.waker())));
+        push(Waiter::new(cx.waker()));
         return Poll::Pending;
     }
     // A guest's task pays from its own budget, one system call's worth at a time.
@@ -194,7 +212,7 @@ impl Future for YieldNow {
             }
             cx.waker().wake_by_ref();
         } else if this.wait.begin(Phase::Poll, cx.waker()) {
-            push(Yielded::Waiter(Waiter::new(cx.waker())));
+            push(Waiter::new(cx.waker()));
         }
         Poll::Pending
     }
