@@ -34,13 +34,14 @@ macro_rules! impl_read {
     };
 }
 
-/// `AsyncWrite`, for types that may be shared references. Name the field with their handle.
+/// `AsyncWrite`, for the type and for a shared reference to it. Name the field with its handle. With
+/// `@one`, it is only for the type that is named.
 macro_rules! impl_write {
-    ([$($generics:tt)*] $type:ty, $other:ty => $field:ident) => {
-        $crate::traits::impl_write!([$($generics)*] $type => $field);
-        $crate::traits::impl_write!([$($generics)*] $other => $field);
-    };
     ([$($generics:tt)*] $type:ty => $field:ident) => {
+        $crate::traits::impl_write!(@one [$($generics)*] $type => $field);
+        $crate::traits::impl_write!(@one [$($generics)*] &$type => $field);
+    };
+    (@one [$($generics:tt)*] $type:ty => $field:ident) => {
         impl<$($generics)*> tokio::io::AsyncWrite for $type {
             #[inline]
             fn poll_write(

@@ -37,7 +37,7 @@ impl Clocks {
 
     #[cold]
     fn bring_together(&self) {
-        match (is_paused(), self.origin.get()) {
+        match (is_paused(), self.following()) {
             (false, _) => {
                 self.origin.set(None);
                 theirs_is_paused().then(theirs::resume);
@@ -50,8 +50,7 @@ impl Clocks {
                 self.origin.set(None);
                 resume();
             }
-            (true, Some(_)) => {
-                let following = self.following().expect("there is an origin");
+            (true, Some(following)) => {
                 pause_at(Instant::now().max(following));
                 let lead = Instant::now() - following;
                 if !lead.is_zero() && theirs_is_paused() {

@@ -87,7 +87,7 @@ fn turn(mode: RunMode) {
     pending_pass();
     watchers_pass(Phase::Idle);
     watchers_pass(Phase::Prepare);
-    poll_pass(may_wait && !STOP_REQUESTED.get(), mode);
+    poll_pass(may_wait, mode);
     for _ in 0..PENDING_PASSES_AFTER_POLL {
         if !has_pending() {
             break;

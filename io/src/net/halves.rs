@@ -295,9 +295,9 @@ handle_methods! {
 impl_as_fd!([S] OwnedReadHalf<S> => stream);
 impl_as_fd!([S] OwnedWriteHalf<S> => stream);
 impl_read!([S] OwnedReadHalf<S> => stream);
-impl_write!([S] OwnedWriteHalf<S>, &OwnedWriteHalf<S> => stream);
+impl_write!([S] OwnedWriteHalf<S> => stream);
 impl_read!([S] ReadHalf<'_, S> => stream);
-impl_write!([S] WriteHalf<'_, S>, &WriteHalf<'_, S> => stream);
+impl_write!([S] WriteHalf<'_, S> => stream);
 
 impl<S> fmt::Debug for ReadHalf<'_, S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -385,7 +385,7 @@ impl Whole for TcpStream {
 }
 
 impl_as_fd!([] TcpStream => stream);
-impl_write!([] &TcpStream => stream);
+impl_write!(@one [] &TcpStream => stream);
 handle_methods!(but_close [] TcpStream => stream.handle);
 bridge!(AsyncRead for [] TcpStream);
 bridge!(AsyncBufRead for [] TcpStream);

@@ -378,7 +378,7 @@ impl Whole for UnixStream {
 }
 
 impl_as_fd!([] UnixStream => stream);
-impl_write!([] &UnixStream => stream);
+impl_write!(@one [] &UnixStream => stream);
 handle_methods!(but_close [] UnixStream => stream.handle);
 bridge!(AsyncRead for [] UnixStream);
 bridge!(AsyncBufRead for [] UnixStream);

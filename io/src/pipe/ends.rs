@@ -239,4 +239,4 @@ handle_methods! {
 impl_as_fd!([] PipeReader => pipe);
 impl_as_fd!([] PipeWriter => pipe);
 impl_read!([] PipeReader => pipe);
-impl_write!([] PipeWriter, &PipeWriter => pipe);
+impl_write!([] PipeWriter => pipe);

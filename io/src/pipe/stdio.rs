@@ -82,8 +82,8 @@ macro_rules! standard_stream {
 
 standard_stream!(Stdin, Stdout, Stderr);
 impl_read!([] Stdin => pipe);
-impl_write!([] Stdout, &Stdout => pipe);
-impl_write!([] Stderr, &Stderr => pipe);
+impl_write!([] Stdout => pipe);
+impl_write!([] Stderr => pipe);
 
 /// A descriptor for what `fd` refers to, and a way to use it that neither blocks nor changes `fd`.
 pub(crate) fn open_shared(fd: BorrowedFd<'_>, mode: OFlags) -> (io::Result<OwnedFd>, Access) {

@@ -118,7 +118,7 @@ handle_methods! {
 
 impl_as_fd!([] Tty => terminal);
 impl_read!([] Tty => terminal);
-impl_write!([] Tty, &Tty => terminal);
+impl_write!([] Tty => terminal);
 
 impl TerminalHandle {
     #[track_caller]
